@@ -1,0 +1,69 @@
+"""The public data sets, read from the folder that CFDB_DATA names (see docs/benchmarks.md)."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.io import loadmat
+
+COLUMNS = ["user_id", "item_id", "rating", "rated_at"]
+NAMES = ["ml-100k", "ml-latest-small", "movietweetings-100k", "lastfm-2k", "ml-1m"]
+
+
+@dataclass
+class Dataset:
+    name: str
+    ratings: pd.DataFrame  # text ids; rated_at, in epoch seconds, only where the set has times
+    liked_from: float
+    implicit: bool = False
+    items: pd.DataFrame | None = None  # item_id, title and, where the set has them, tags
+
+
+def _table(path, names, **options):
+    ids = {name: str for name in names if name.endswith("_id")}
+    path = Path(os.environ["CFDB_DATA"]) / path
+    return pd.read_csv(path, names=names, dtype=ids, keep_default_na=False, **options)
+
+
+def _catalog(frame, separator):
+    tags = frame["tags"].map(lambda text: [tag for tag in text.split(separator) if tag])
+    return frame[["item_id", "title"]].assign(tags=tags)
+
+
+def load(name):
+    """One of NAMES."""
+    catalog = ["item_id", "title", "tags"]
+    if name == "ml-100k":
+        items = _table("ml-100k.item", ["item_id", "title", "year", "tags"], sep="\t", header=0)
+        items["title"] += " (" + items["year"].astype(str) + ")"
+        ratings = _table("ml-100k.inter", COLUMNS, sep="\t", header=0)
+        return Dataset(name, ratings, 4, items=_catalog(items, " "))
+    if name == "ml-latest-small":
+        items = _catalog(_table(f"{name}/movies.csv", catalog, header=0), "|")
+        return Dataset(name, _table(f"{name}/ratings.csv", COLUMNS, header=0), 4, items=items)
+    if name == "movietweetings-100k":
+        colons = {"sep": "::", "engine": "python"}
+        items = _catalog(_table(f"{name}/movies.dat", catalog, **colons), "|")
+        items = items.drop_duplicates("item_id")
+        return Dataset(name, _table(f"{name}/ratings.dat", COLUMNS, **colons), 8, items=items)
+    if name == "lastfm-2k":
+        tabs = {"sep": "\t", "header": 0, "quoting": 3}
+        items = _table("artists.dat", ["item_id", "title"], usecols=[0, 1], **tabs)
+        return Dataset(name, _table("user_artists.dat", COLUMNS[:3], **tabs), 0, True, items)
+    if name == "ml-1m":
+        cells = loadmat(Path(os.environ["CFDB_DATA"]) / "movielens_1m.mat")["X"].tocsr().tocoo()
+        columns = [(cells.row + 1).astype(str), (cells.col + 1).astype(str), cells.data * 1.0]
+        return Dataset(name, pd.DataFrame(dict(zip(COLUMNS, columns, strict=False))), 4)
+    raise ValueError(f"unknown data set {name!r}; choose from {NAMES}")
+
+
+def split(ratings, seed):
+    """80/20 train and test: at random, or by time when the seed is "time"."""
+    if seed == "time":
+        order = np.argsort(ratings["rated_at"].to_numpy(), kind="stable")
+    else:
+        order = np.random.default_rng(seed).permutation(len(ratings))
+    cut = int(0.8 * len(ratings))
+    return ratings.iloc[np.sort(order[:cut])], ratings.iloc[np.sort(order[cut:])]

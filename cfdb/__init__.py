@@ -1,0 +1,1 @@
+"""A collaborative-filtering recommender that lives in PostgreSQL."""

@@ -1,0 +1,1 @@
+"""The bulk arithmetic: arrays in, arrays out, and never a connection."""

@@ -1,0 +1,52 @@
+"""The ratings as the numeric code sees them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int32]
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """One entry per rated pair. Index order is id order, so ties by index are ties by id."""
+
+    users: Indices
+    items: Indices
+    values: Floats
+    shape: tuple[int, int]
+    implicit: bool = False
+    # The ends of the scale that liking is measured on; meaningless for implicit counts.
+    low: float = 0.0
+    high: float = 1.0
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> Self:
+        """The chosen entries, over the same users and items."""
+        return replace(
+            self, users=self.users[rows], items=self.items[rows], values=self.values[rows]
+        )
+
+    @cached_property
+    def by_user(self) -> csr_array:
+        """Users by items. A stored zero is a rating of zero."""
+        return csr_array((self.values, (self.users, self.items)), shape=self.shape)
+
+    @cached_property
+    def by_item(self) -> csr_array:
+        """Items by users."""
+        return csr_array((self.values, (self.items, self.users)), shape=self.shape[::-1])
+
+    @property
+    def liked(self) -> NDArray[np.bool_]:
+        """A like is any positive count, or a rating in the top quarter of the scale."""
+        if self.implicit:
+            return self.values > 0
+        return self.values >= self.low + 0.75 * (self.high - self.low)

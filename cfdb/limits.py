@@ -1,0 +1,8 @@
+"""Stated limits on input. The SQL functions are installed with the same numbers."""
+
+MAX_ID_BYTES = 512
+MAX_RESULTS = 10_000
+MAX_NEIGHBORS = 1_000
+MAX_LIST = 100_000
+# Squares of ratings, summed over any table, stay far inside a double.
+MAX_RATING = 1e15
