@@ -1,0 +1,89 @@
+"""Products of sparse matrices that are too large to keep as sparse matrices."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from cfdb.compute.ratings import Indices
+from cfdb.compute.threads import map_in_threads
+
+Singles = NDArray[np.float32]
+Rows = tuple[NDArray[np.uint64], NDArray[np.uint32], Singles]
+
+# Rows are dealt out to the tasks in turn, since neighboring rows tend to cost alike.
+TASKS = 8
+
+
+def dense_product(left: csr_array, right: csr_array) -> Singles:
+    """left @ right."""
+    product = np.zeros((left.shape[0], right.shape[1]), np.float32)
+    factors = _rows(left), _rows(right)
+    map_in_threads(lambda first: _accumulate(first, *factors, product), range(TASKS))
+    return product
+
+
+def top_of_product(left: csr_array, right: csr_array, k: int, skip: csr_array) -> csr_array:
+    """The k largest positive entries in each row of left @ right, apart from the cells of `skip`.
+
+    Each row is stored best first, ties by column.
+    """
+    count, width = left.shape[0], right.shape[1]
+    columns, values = np.zeros((count, k), np.int32), np.zeros((count, k), np.float32)
+    factors = _rows(left), _rows(right), _rows(skip)
+    map_in_threads(lambda first: _select(first, *factors, width, columns, values), range(TASKS))
+    found = values > 0
+    starts = np.append(0, np.cumsum(found.sum(axis=1)))
+    return csr_array((values[found], columns[found], starts), shape=(count, width))
+
+
+def _rows(matrix: csr_array) -> Rows:
+    """Unsigned indices spare the kernels a test for negative ones."""
+    columns = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
+    return matrix.indptr.astype(np.uint64), columns, matrix.data.astype(np.float32, copy=False)
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def _accumulate(first: int, left: Rows, right: Rows, product: Singles) -> None:
+    (starts, links, factors), (right_starts, columns, values) = left, right
+    for row in range(first, len(product), TASKS):
+        sums = product[row]
+        for entry in range(starts[row], starts[row + 1]):
+            link, factor = links[entry], factors[entry]
+            for cell in range(right_starts[link], right_starts[link + 1]):
+                sums[columns[cell]] += factor * values[cell]
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def _select(
+    first: int, left: Rows, right: Rows, skip: Rows, width: int, best: Indices, scores: Singles
+) -> None:
+    (starts, links, factors), (right_starts, columns, values) = left, right
+    sums = np.zeros(width, np.float32)
+    last_row = np.full(width, -1, np.int32)
+    touched = np.empty(width + 1, np.uint32)
+    for row in range(first, len(best), TASKS):
+        count = 0
+        for entry in range(starts[row], starts[row + 1]):
+            link, factor = links[entry], factors[entry]
+            for cell in range(right_starts[link], right_starts[link + 1]):
+                column = columns[cell]
+                sums[column] += factor * values[cell]
+                touched[count] = column
+                count += last_row[column] != row
+                last_row[column] = row
+        for cell in range(skip[0][row], skip[0][row + 1]):
+            sums[skip[1][cell]] = 0
+        top, top_scores = best[row], scores[row]
+        for column in touched[:count]:
+            score, place = sums[column], len(top)
+            sums[column] = 0
+            while place and (
+                score > top_scores[place - 1]
+                or (score == top_scores[place - 1] and column < top[place - 1])
+            ):
+                place -= 1
+                if place + 1 < len(top):
+                    top[place + 1], top_scores[place + 1] = top[place], top_scores[place]
+            if place < len(top):
+                top[place], top_scores[place] = column, score

@@ -1,0 +1,204 @@
+"""Learns the model that `recommend` serves, with every setting chosen on held-out likes.
+
+For a user with n ratings, the score of item j is the sum of three terms:
+
+    linear   * sum(signal(r_i) * weights[i, j])
+                 over the MAX_HISTORY rated items i of highest signal, ties by id
+    user     * sum(s(u, v) * liking(r_vj)) / sum(s(u, v))
+                 over the user's neighbors v, all of whom count in the divisor
+    (popular + newcomer / max(n, 1)) * likes(j) / number of users
+                 for the POPULAR_ITEMS most liked items, ties by id
+
+With p = (r - low) / (high - low) clipped to [0, 1], or 1 when the scale is a single value,
+signal(r) = p ^ SIGNAL_POWER and liking(r) = (p - 0.25) / 0.75. For implicit counts both are
+ln(1 + count). Items without a positive score are left to the baseline's filler.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array, eye_array, hstack, vstack
+
+from cfdb.compute.linear import LinearFit, head_size, positions, signals, with_values
+from cfdb.compute.products import top_of_product
+from cfdb.compute.ranking_trial import Trial, first_in_rows, hold_out
+from cfdb.compute.ratings import Floats, Ratings
+
+MAX_HISTORY = 300
+POPULAR_ITEMS = 200
+NEIGHBORS = 50
+COSINE_SHRINKAGE = 50.0
+JACCARD_SHRINKAGE = 10.0
+# Serving reads every rating of every neighbor, which is too slow where histories are long.
+MAX_MEAN_HISTORY_FOR_NEIGHBORS = 50
+PENALTY_STEP = 1.5
+
+# The weights that are tried for each term. The search starts from, and leans toward, START.
+LADDERS = {
+    "tail": (0, 0.25, 1, 2, 4, 8, 16, 64),
+    "newcomer": (0, 0.1, 0.25, 0.5, 1, 2, 4, 16),
+    "popular": (0, 0.05, 0.1, 0.25, 0.5, 1, 2, 8),
+    "user": (0, 0.1, 0.25, 0.5, 1, 2, 8),
+}
+START = {"head": 1.0, "tail": 1.0, "newcomer": 0.25, "popular": 0.0, "user": 0.0}
+BASELINE = dict.fromkeys(START, 0.0) | {"popular": 1.0}
+
+
+@dataclass(frozen=True)
+class RankingModel:
+    """The numbers in the formula above, and how they did on the held-out likes."""
+
+    weights: csr_array  # rated item by target item
+    linear: float
+    user: float
+    popular: float
+    newcomer: float
+    ndcg: float
+    baseline_ndcg: float
+
+    @property
+    def beats_baseline(self) -> bool:
+        """When false there are no weights, and the formula is popularity alone."""
+        return self.ndcg > self.baseline_ndcg
+
+
+def learn_ranking(ratings: Ratings, progress: Callable[[str], None] | None = None) -> RankingModel:
+    """`progress` is told the name of each stage as it starts."""
+    report = progress or (lambda stage: None)
+    size = head_size(len(ratings))
+    report("validating the ranking")
+    penalty, blend, ndcg, baseline_ndcg = _validate(ratings, size)
+    if ndcg <= baseline_ndcg:
+        nothing = csr_array((ratings.shape[1],) * 2, dtype=np.float32)
+        return RankingModel(nothing, 0.0, 0.0, 1.0, 0.0, ndcg, baseline_ndcg)
+    report("fitting the ranking")
+    fit = LinearFit(ratings, size)
+    weights = fit.head_weights(penalty)
+    if blend["tail"]:
+        weights += blend["tail"] * fit.tail_weights()
+    return RankingModel(
+        weights, 1.0, blend["user"], blend["popular"], blend["newcomer"], ndcg, baseline_ndcg
+    )
+
+
+def _validate(ratings: Ratings, size: int) -> tuple[float, dict[str, float], float, float]:
+    """The penalty, the weight of each term, their nDCG and the baseline's."""
+    trial = hold_out(ratings)
+    if trial is None:
+        return 0.0, BASELINE, 0.0, 0.0
+    fit = LinearFit(trial.training, size)
+    histories = signals(trial.histories)
+    histories = first_in_rows(histories, -histories.data, MAX_HISTORY)
+    penalty = _choose_penalty(fit, trial, histories)
+
+    # Each term is a product with a row per case, and the unit in which its weight is tried.
+    terms = {
+        "head": _multiplied(histories, fit.head_weights(penalty)),
+        "tail": _multiplied(histories, fit.tail_weights()),
+        **_popular_terms(trial),
+    }
+    units = dict.fromkeys(START, 1.0)
+    if ratings.implicit:
+        typical = float(positions(trial.histories).mean()) or 1.0
+        units |= {"tail": 1 / typical, "user": 1 / typical}
+    if len(ratings) <= MAX_MEAN_HISTORY_FOR_NEIGHBORS * ratings.shape[0]:
+        terms["user"] = _multiplied(*_neighbor_term(trial))
+    right = vstack([right for _, right in terms.values()], format="csr")
+
+    def quality(blend: dict[str, float]) -> Floats:
+        parts = [blend[name] * units[name] * left for name, (left, _) in terms.items()]
+        left = hstack(parts, format="csr")
+        left.eliminate_zeros()
+        return trial.ndcg_of_product(left, right)
+
+    blend, ndcg = _choose_blend(quality, [name for name in LADDERS if name in terms])
+    blend = {name: weight * units[name] for name, weight in blend.items()}
+    return penalty, blend, float(ndcg.mean()), float(quality(BASELINE).mean())
+
+
+def _choose_penalty(fit: LinearFit, trial: Trial, histories: csr_array) -> float:
+    """Climbs a geometric ladder, then takes the top of the parabola through the best three."""
+    projected = fit.project(histories[: trial.whole])
+    strongest = float(fit.spectrum[0]) or 1.0
+    start = max(float(fit.spectrum[len(fit.spectrum) // 25]), strongest / 100)
+
+    @cache
+    def quality(rung: int) -> float:
+        scores = fit.dense_scores(projected, start * PENALTY_STEP**rung)
+        return float(trial.ndcg_of_scores(scores, fit.head).mean())
+
+    rung = 0
+    for step in (1, -1):
+        while abs(rung) < 10 and quality(rung + step) > quality(rung):
+            rung += step
+    below, best, above = quality(rung - 1), quality(rung), quality(rung + 1)
+    shift = (above - below) / (4 * best - 2 * (above + below)) if best > max(below, above) else 0
+    return float(start * PENALTY_STEP ** (rung + shift))
+
+
+def _choose_blend(
+    quality: Callable[[dict[str, float]], Floats], names: list[str]
+) -> tuple[dict[str, float], Floats]:
+    """Moves one weight at a time, and only for a gain larger than its standard error."""
+    blend, best = START, quality(START)
+    for name in names:
+        ladder = LADDERS[name]
+        origin = ladder.index(blend[name])
+        for rungs in (ladder[origin + 1 :], ladder[:origin][::-1]):
+            reached = best.mean()
+            for weight in rungs:
+                tried = quality(blend | {name: weight})
+                if tried.mean() < reached:
+                    break
+                reached, gains = tried.mean(), tried - best
+                if gains.mean() > gains.std() / np.sqrt(len(gains)):
+                    blend, best = blend | {name: weight}, tried
+            if blend[name] != ladder[origin]:
+                break
+    return blend, best
+
+
+def _multiplied(left: csr_array, right: csr_array) -> tuple[csr_array, csr_array]:
+    """The same product, worked out once for the many blends that will use it."""
+    return eye_array(left.shape[0], format="csr"), left @ right
+
+
+def _popular_terms(trial: Trial) -> dict[str, tuple[csr_array, csr_array]]:
+    user_count, item_count = trial.training.shape
+    likes = np.bincount(trial.training.items[trial.training.liked], minlength=item_count)
+    shares = csr_array(likes[None, :] / user_count, dtype=np.float32)
+    shares = first_in_rows(shares, -shares.data, POPULAR_ITEMS)
+    lengths = np.diff(trial.histories.by_user.indptr)[:, None]
+    return {
+        "popular": (csr_array(np.ones(lengths.shape)), shares),
+        "newcomer": (csr_array(1 / lengths), shares),
+    }
+
+
+def _neighbor_term(trial: Trial) -> tuple[csr_array, csr_array]:
+    """Each case's share of similarity by neighbor, and each user's liking by item."""
+    implicit = trial.training.implicit
+    cases, users = trial.histories.by_user, trial.training.by_user
+    if implicit:
+        cases, users = (with_values(rows, np.ones(rows.nnz)) for rows in (cases, users))
+    case_squares, user_squares = (cases**2).sum(axis=1), (users**2).sum(axis=1)
+    by_item, everyone = users.T.tocsr(), eye_array(users.shape[0], dtype=np.float32, format="csr")
+    blocks = []
+    for start in range(0, cases.shape[0], 200):
+        block = slice(start, start + 200)
+        dots = cases[block] @ by_item
+        own = np.repeat(case_squares[block], np.diff(dots.indptr))
+        other = user_squares[dots.indices]
+        if implicit:
+            dots.data /= own + other - dots.data + JACCARD_SHRINKAGE
+        else:
+            dots.data /= np.sqrt(own * other) + COSINE_SHRINKAGE
+        rows = eye_array(dots.shape[0], format="csr")
+        blocks.append(top_of_product(rows, dots, NEIGHBORS, skip=everyone[trial.users[block]]))
+    neighbors = vstack(blocks, format="csr")
+    totals = neighbors.sum(axis=1)
+    grades = positions(trial.training)
+    liking = with_values(users, grades if implicit else (grades - 0.25) / 0.75)
+    return diags_array(1 / np.where(totals > 0, totals, 1)) @ neighbors, liking
