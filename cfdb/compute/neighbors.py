@@ -1,14 +1,23 @@
 """The exact top-k neighbors of every row of a rating matrix."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from cfdb.compute.cluster import solve_on_cluster
+from cfdb.compute.heaps import Heaps, empty_heaps, sort_best_first
+from cfdb.compute.pruned import PrunedSearch, pruned_cost
 from cfdb.compute.ratings import Floats, Indices
-from cfdb.compute.similarity import vectorize
+from cfdb.compute.search import Search
+from cfdb.compute.similarity import MILLION, Vectors, vectorize
+from cfdb.compute.threads import compiled
+from cfdb.compute.tiled import TiledSearch, tiled_cost
+from cfdb.errors import InvalidInput
 
 
 @dataclass(frozen=True)
@@ -30,22 +39,65 @@ def find_neighbors(
     scheduler: str | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> Neighbors:
-    """`progress` is told how many more rows are done; the counts add up to the number of rows."""
-    v = vectorize(matrix, similarity, shrinkage, weights)
-    transposed = csr_array((v.matrix * v.weights).T)
-    indices, values = [np.empty(0, np.int32)], [np.empty(0)]
-    for start in range(0, matrix.shape[0], 256):
-        block = (v.matrix[start : start + 256] @ transposed).toarray()
-        for row, dots in enumerate(block, start):
-            dots[row] = 0
-            others = np.flatnonzero(dots > 0)
-            dots = dots[others]
-            divisor = v.norms[row] * v.norms[others] + v.sizes[row] + v.sizes[others]
-            found = np.rint(dots / (divisor - v.overlap * dots + v.shrinkage) * 1e6) / 1e6
-            best = np.argsort(-found, kind="stable")[: min(k, int((found > 0).sum()))]
-            indices.append(others[best].astype(np.int32))
-            values.append(found[best])
-        if progress:
-            progress(len(block))
-    indptr = np.cumsum([len(part) for part in indices])
-    return Neighbors(indptr, np.concatenate(indices), np.concatenate(values))
+    """For each row, the k others with the highest positive similarity, rounded to six places.
+
+    A stored zero is a rating. `weights` are per column, and only `agreement` reads them.
+    `scheduler` is the address of a Dask cluster to run on. `progress` is told how many more rows'
+    worth of work is done, by one thread at a time; the counts add up to the number of rows.
+    """
+    if k < 1 or not shrinkage >= 0:
+        raise InvalidInput(
+            f"k is {k} and shrinkage is {shrinkage}. Use a k from 1 and a shrinkage from 0."
+        )
+    count = matrix.shape[0]
+    k = min(k, max(count - 1, 1))
+    vectors = vectorize(matrix.astype(np.float64, copy=False), similarity, shrinkage, weights)
+    lists, meter = empty_heaps(count, k), _Meter(progress)
+
+    def store(rows: Indices, heaps: Heaps) -> None:
+        sort_best_first(heaps)
+        lists.scores[rows], lists.indices[rows] = heaps
+
+    if scheduler is None:
+        _plan(vectors, k).solve_all(store, meter.advance)
+    else:
+        solve_on_cluster(scheduler, partial(_plan, vectors, k), store, meter.advance)
+    meter.advance(count - meter.done)  # Rows with an empty vector are in no block.
+    return Neighbors(*_pack(lists))
+
+
+def _plan(vectors: Vectors, k: int) -> Search:
+    if pruned_cost(vectors) < tiled_cost(vectors):
+        return PrunedSearch(vectors, k)
+    return TiledSearch(vectors, k)
+
+
+class _Meter:
+    """Passes on fractional progress from many threads as whole rows."""
+
+    def __init__(self, progress: Callable[[int], None] | None) -> None:
+        self.done = 0.0
+        self._progress = progress
+        self._lock = threading.Lock()
+
+    def advance(self, rows: float) -> None:
+        with self._lock:
+            before = round(self.done)
+            self.done += rows
+            if self._progress:
+                self._progress(round(self.done) - before)
+
+
+@compiled
+def _pack(lists: Heaps) -> tuple[NDArray[np.int64], Indices, Floats]:
+    """Squeezes out the free places in place, since the lists can be the largest thing in memory."""
+    count, k = lists.scores.shape
+    scores, indices = lists.scores.reshape(count * k), lists.indices.reshape(count * k)
+    indptr, end = np.zeros(count + 1, np.int64), 0
+    for row in range(count):
+        for place in range(row * k, row * k + k):
+            if scores[place] > 0:
+                scores[end], indices[end] = scores[place] / MILLION, indices[place]
+                end += 1
+        indptr[row + 1] = end
+    return indptr, indices[:end], scores[:end]

@@ -1,26 +1,60 @@
 """Each similarity measure as a sparse vector per entity and a formula that closes their dots."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cfdb.compute.ratings import Floats
+from cfdb.compute.threads import compiled
 from cfdb.errors import InvalidInput
 
 MEASURES = ("cosine", "pearson", "adjusted_cosine", "jaccard", "agreement")
+# A score is a similarity in whole millionths. Rounding makes ties agree with those found in SQL.
+MILLION = 1e6
+# A rating this close to its mean, relative to its size, differs only by rounding noise.
+NOISE = 1e-9
+
+
+class Formula(NamedTuple):
+    """How a dot product becomes a similarity."""
+
+    over_union: bool
+    shrinkage: float
+    top_score: float
 
 
 @dataclass(frozen=True)
 class Vectors:
-    """similarity(a, b) = dot / (norm(a) norm(b) + size(a) + size(b) - overlap dot + shrinkage)"""
+    """A row per entity and a column per feature, with no stored zeros."""
 
     matrix: csr_array
-    weights: Floats  # of each feature in the dot product
-    norms: Floats
-    sizes: Floats
-    overlap: float
-    shrinkage: float
+    weights: Floats  # of each feature in a dot product
+    sizes: Floats  # of each row in the divisor: its norm, its count, or 1
+    formula: Formula
+
+    @cached_property
+    def popularity(self) -> NDArray[np.intp]:
+        """How many rows have each feature."""
+        return np.bincount(self.matrix.indices, minlength=self.matrix.shape[1])
+
+
+@compiled
+def divisor(formula: Formula, dot: float, size: float, other_size: float) -> float:
+    """What a dot product is divided by."""
+    whole = size + other_size - dot if formula.over_union else size * other_size
+    return whole + formula.shrinkage
+
+
+@compiled
+def score(formula: Formula, dot: float, size: float, other_size: float) -> float:
+    """The similarity in millionths, halves rounded to even."""
+    below = divisor(formula, dot, size, other_size)
+    return np.rint(dot / below * MILLION) if below > 0 else 0.0
 
 
 def vectorize(
@@ -29,25 +63,39 @@ def vectorize(
     """The rows of a rating matrix under one of MEASURES."""
     if similarity not in MEASURES:
         raise InvalidInput(f"Unknown similarity {similarity!r}. Use one of {', '.join(MEASURES)}.")
-    count, width = matrix.shape
-    lengths = np.diff(matrix.indptr)
-    rows, columns, values = np.repeat(np.arange(count), lengths), matrix.indices, matrix.data
-    zeros = np.zeros(count)
+    unweighted = np.ones(matrix.shape[1])
     if similarity == "agreement":
-        levels, level = np.unique(values, return_inverse=True)
-        pairs, features = np.unique(columns * np.int64(len(levels)) + level, return_inverse=True)
-        vectors = csr_array((np.ones(len(values)), features, matrix.indptr), (count, len(pairs)))
-        weights = np.ones(width) if weights is None else weights
-        return Vectors(vectors, weights[pairs // max(len(levels), 1)], zeros + 1, zeros, 0.0, 0.0)
+        return _rating_pairs(matrix, unweighted if weights is None else weights)
+    formula = Formula(similarity == "jaccard", float(shrinkage), MILLION)
     if similarity == "jaccard":
-        vectors = csr_array((np.ones(len(values)), columns, matrix.indptr), matrix.shape)
-        return Vectors(vectors, np.ones(width), zeros, zeros + lengths, 1.0, shrinkage)
+        counts = np.diff(matrix.indptr).astype(np.float64)
+        return Vectors(_with_values(matrix, np.ones(matrix.nnz)), unweighted, counts, formula)
     if similarity != "cosine":
-        groups = rows if similarity == "pearson" else columns
-        centered = (
-            values - (np.bincount(groups, values) / np.maximum(np.bincount(groups), 1))[groups]
-        )
-        values = np.where(np.abs(centered) <= 1e-9 * np.abs(values), 0.0, centered)
-    norms = np.sqrt(np.bincount(rows, values**2, count))
-    vectors = csr_array((values, columns, matrix.indptr), matrix.shape)
-    return Vectors(vectors, np.ones(width), norms, zeros, 0.0, shrinkage)
+        matrix = _with_values(matrix, _centered(matrix, by_row=similarity == "pearson"))
+    if not matrix.data.all():
+        matrix = matrix.copy()
+        matrix.eliminate_zeros()
+    norms = np.sqrt(_with_values(matrix, matrix.data**2) @ unweighted)
+    return Vectors(matrix, unweighted, norms, formula)
+
+
+def _with_values(matrix: csr_array, values: Floats) -> csr_array:
+    return csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def _centered(matrix: csr_array, by_row: bool) -> Floats:
+    groups = matrix.tocoo(copy=False).row if by_row else matrix.indices
+    means = np.bincount(groups, matrix.data) / np.maximum(np.bincount(groups), 1)
+    centered: Floats = matrix.data - means[groups]
+    centered[np.abs(centered) <= NOISE * np.abs(matrix.data)] = 0
+    return centered
+
+
+def _rating_pairs(matrix: csr_array, weights: Floats) -> Vectors:
+    """Agreement is a plain dot product in which each (column, rating) is a feature."""
+    count, width = matrix.shape
+    features, pairs = pd.factorize(pd.factorize(matrix.data)[0] * width + matrix.indices)
+    features = features.astype(matrix.indices.dtype)
+    vectors = csr_array((np.ones(matrix.nnz), features, matrix.indptr), (count, len(pairs)))
+    weights = weights[pairs % width].astype(np.float64)
+    return Vectors(vectors, weights, np.ones(count), Formula(False, 0.0, np.inf))

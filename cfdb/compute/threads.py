@@ -5,12 +5,23 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
+from numba import njit
 from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(function: Function) -> Function:
+    """Machine code that releases the GIL, cached beside its source or else in the user's cache."""
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(Function, njit(cache=True, **options)(function))
+    except RuntimeError:  # Numba can write to neither place, as in a read-only container.
+        return cast(Function, njit(**options)(function))
 
 
 def usable_cores() -> int:
@@ -47,9 +58,10 @@ class _BlasLimit:
 
 _blas_limit = _BlasLimit()
 os.register_at_fork(after_in_child=_blas_limit.reset)
+one_blas_thread = _blas_limit.held
 
 
 def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """The results in order, from a thread per core. BLAS keeps to one thread meanwhile."""
-    with _blas_limit.held(), ThreadPoolExecutor(usable_cores()) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(usable_cores()) as pool:
         return list(pool.map(function, items))
