@@ -1,0 +1,163 @@
+"""Finds fake profiles that push or bury an item.
+
+One odd profile proves nothing, and neither does a crowd with one opinion. An attack is both at
+once: among the users who cast one *vote* (the top or the bottom rating for one item), far more
+look drawn by lot than chance allows. Neither times nor ids are read, as both are easy to forge.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.special import pdtrc
+
+from cfdb.compute.profiles import BEST_SELLER_RANK, Lotteries, fit_lotteries
+from cfdb.compute.ratings import Floats, Indices, Ratings
+
+# Fewer users than this do not show what a real profile looks like.
+MIN_USERS = 100
+MIN_PROFILE = 2
+MIN_GANG = 4
+# A rating within this share of the scale from either end is a vote.
+END_WIDTH = 0.05
+# Evidence is a log likelihood ratio. A gang is listed when its evidence exceeds the logarithm of
+# the number of votes tried, and is clear when it does so by this margin.
+CLEAR_MARGIN = 5.0
+# An item's real audience is a little unlike everyone else, which must not add up to evidence.
+MISFIT = 0.5
+SCREENED_SHARES = (0.1, 0.5, 0.9)
+FIT_STEPS = 30
+AGREED_SHARE = 0.8
+MAX_SHARED = 0.3
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """One entry per suspect, in user order."""
+
+    users: Indices
+    # The chance that the profile is fake, given that its target is under attack.
+    scores: Floats
+    # Whether the case is strong enough to set the user aside unasked.
+    clear: NDArray[np.bool_]
+    targets: Indices
+    # False where the target was buried.
+    pushed: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class _Gang:
+    vote: int
+    members: Indices
+    scores: Floats
+    clear: bool
+
+
+def find_suspects(ratings: Ratings) -> Suspects:
+    """The users who are more likely than not part of an attack. Under implicit feedback, or when
+    all ratings are equal, every entry counts as a push."""
+    scores = np.zeros(ratings.shape[0])
+    clear = np.zeros(ratings.shape[0], np.bool_)
+    votes = np.zeros(ratings.shape[0], np.int32)
+    judged = np.flatnonzero(np.diff(ratings.by_user.indptr) >= MIN_PROFILE)
+    if len(judged) >= MIN_USERS:
+        for gang in _find_gangs(ratings, judged):
+            members = judged[gang.members]
+            scores[members], clear[members], votes[members] = gang.scores, gang.clear, gang.vote
+    users = np.flatnonzero(scores).astype(np.int32)
+    targets, buried = np.divmod(votes[users], 2)
+    return Suspects(users, scores[users], clear[users], targets, buried == 0)
+
+
+def _find_gangs(ratings: Ratings, judged: NDArray[np.intp]) -> Iterator[_Gang]:
+    """The strongest first. A user belongs to one gang at most."""
+    profiles = ratings.by_user[judged]
+    lotteries = fit_lotteries(profiles)
+    ballots = _ballots(profiles, ratings)
+    # For a quick look at every vote: each user's evidence, for a few sizes of gang.
+    terms = np.hstack([np.log1p(share * (lotteries.odds - 1)) for share in SCREENED_SHARES])
+    screened = (ballots @ terms.astype(np.float32)).max(axis=1)
+    turnout = np.diff(ballots.indptr)
+    needed = np.log(1 + np.count_nonzero(turnout))
+    candidates = np.flatnonzero((screened > needed / 2) & (turnout >= MIN_GANG))
+
+    free = np.ones(len(judged), np.bool_)
+    for vote in candidates[np.argsort(-screened[candidates], kind="stable")]:
+        voters = _row(ballots, vote)
+        voters = voters[free[voters]]
+        if terms[voters].sum(axis=0).max() <= needed / 2:
+            continue
+        item = vote // 2
+        evidence, scores, mix = _unmix(lotteries.odds_among_raters(item, voters))
+        fake = scores > 0.5
+        evidence -= MISFIT * fake.sum()
+        if evidence < needed or fake.sum() < MIN_GANG:
+            continue
+        raters = np.flatnonzero(np.isin(judged, _row(ratings.by_item, item), kind="table") & free)
+        dissenters = np.setdiff1d(raters, voters, assume_unique=True)
+        _, alike, _ = _unmix(lotteries.odds_among_raters(item, dissenters) @ mix[:, None])
+        if not _votes_as_a_bloc(scores, alike):
+            continue
+        members = voters[fake]
+        free[members] = False
+        clear = evidence > needed + CLEAR_MARGIN
+        clear = clear and not _shares_a_niche(profiles[members], item, lotteries, mix)
+        if lotteries.rank[item] <= BEST_SELLER_RANK:
+            # Praise for a best seller may be cover: name the least known item that they agree on.
+            backers = ballots[candidates][:, members].sum(axis=1)
+            agreed = candidates[backers >= AGREED_SHARE * len(members)]
+            vote = max(agreed, key=lambda each: (each % 2, lotteries.rank[each // 2]))
+        yield _Gang(vote, members, scores[fake], clear)
+
+
+def _ballots(profiles: csr_array, ratings: Ratings) -> csr_array:
+    """Votes by users. Row `2 * item` holds who pushed the item; the next, who buried it."""
+    width = END_WIDTH * (ratings.high - ratings.low)
+    top = ratings.implicit | (profiles.data >= ratings.high - width)
+    cast = np.flatnonzero(top | (profiles.data <= ratings.low + width))
+    votes = 2 * profiles.indices[cast] + ~top[cast]
+    entries = np.ones(len(votes), np.float32), votes, np.searchsorted(cast, profiles.indptr)
+    return csr_array(entries, shape=(profiles.shape[0], 2 * profiles.shape[1])).T.tocsr()
+
+
+def _row(matrix: csr_array, row: int) -> Indices:
+    return np.asarray(matrix.indices[matrix.indptr[row] : matrix.indptr[row + 1]])
+
+
+def _unmix(odds: Floats) -> tuple[float, Floats, Floats]:
+    """Fits some users as a mixture of real ones and lotteries, by expectation maximization.
+
+    Returns the evidence for the lotteries, each user's chance of being from one, and their mix.
+    """
+    shares = np.full(odds.shape[1], 0.5 / odds.shape[1])
+    for _ in range(FIT_STEPS):
+        likelihoods = 1 - shares.sum() + odds @ shares
+        scores = odds @ shares / likelihoods
+        # One more user, known to be real, keeps the shares from adding up to 1.
+        shares = shares * (odds.T @ (1 / likelihoods)) / (len(odds) + 1) + 1e-12
+    return float(np.log(likelihoods).sum()), scores, shares / shares.sum()
+
+
+def _votes_as_a_bloc(voters: Floats, dissenters: Floats) -> bool:
+    """Whether an item's raters who look drawn by lot dissent at most half as often as the rest.
+
+    People who answer a survey did not choose their items either, but they disagree as others do.
+    The arguments are each rater's chance of being drawn by lot.
+    """
+    among_drawn = dissenters.sum() / (dissenters.sum() + voters.sum())
+    real_dissenters, real_voters = (1 - dissenters).sum(), (1 - voters).sum()
+    return bool(among_drawn <= 0.5 * (real_dissenters + 1) / (real_dissenters + real_voters + 2))
+
+
+def _shares_a_niche(profiles: csr_array, target: int, lotteries: Lotteries, mix: Floats) -> bool:
+    """Whether much of what these users rated is the same few items, as lots would not be.
+
+    That is a circle of fans, too small for the map of tastes to show.
+    """
+    items, counts = np.unique(profiles.indices, return_counts=True)
+    expected = profiles.nnz * (lotteries.reaches[items] @ mix)
+    shared = (counts > 1) & (pdtrc(counts - 1, 3 * expected) < 0.01)
+    telling = (items != target) & (lotteries.rank[items] > BEST_SELLER_RANK)
+    return bool(counts[shared & telling].sum() > MAX_SHARED * counts[items != target].sum())
