@@ -1,0 +1,103 @@
+"""Who rated what, whatever the rating, summed up in a few numbers per user and per item."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+Singles = NDArray[np.float32]
+
+_POWER_ITERATIONS = 3
+_SPARE_DIRECTIONS = 8
+
+
+def main_directions(matrix: csr_array, count: int) -> Singles:
+    """Up to `count` right singular vectors, as columns, strongest first.
+
+    Seeded subspace iteration (Halko, Martinsson and Tropp 2011). Directions that hold only
+    rounding noise are left out.
+    """
+    width = min(count + _SPARE_DIRECTIONS, *matrix.shape)
+    basis = np.random.default_rng(0).standard_normal((matrix.shape[1], width), np.float32)
+    for _ in range(_POWER_ITERATIONS):
+        basis = np.linalg.qr(matrix.T @ (matrix @ basis)).Q
+    images = matrix @ basis
+    energies, rotation = np.linalg.eigh(images.T @ images)
+    strong = rotation[:, energies > 1e-5 * energies.max(initial=0)]
+    return np.ascontiguousarray(basis @ strong[:, ::-1][:, :count])
+
+
+def with_values(matrix: csr_array, values: NDArray[np.floating]) -> csr_array:
+    """Other values in the same cells, sharing the index arrays."""
+    return csr_array(
+        (values.astype(np.float32, copy=False), matrix.indices, matrix.indptr), shape=matrix.shape
+    )
+
+
+def marks(matrix: csr_array) -> csr_array:
+    """A 1 in every stored cell."""
+    return with_values(matrix, np.ones(matrix.nnz, np.float32))
+
+
+def _counts(matrix: csr_array) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    return np.diff(matrix.indptr), np.bincount(matrix.indices, minlength=matrix.shape[1])
+
+
+def pattern(matrix: csr_array) -> csr_array:
+    """A mark per rating, fainter for busy users and items so that they do not drown the rest."""
+    per_row, per_column = _counts(matrix)
+    rows, columns = (np.maximum(n, 1).astype(np.float32) ** -0.25 for n in (per_row, per_column))
+    return with_values(matrix, np.repeat(rows, per_row) * columns[matrix.indices])
+
+
+@dataclass(frozen=True)
+class Footprints:
+    """Describes each row of a ratings matrix by which columns it has filled."""
+
+    directions: Singles
+
+    @classmethod
+    def of_both_sides(cls, by_user: csr_array, count: int) -> tuple[Self, Self]:
+        """For users, and for items."""
+        rated = pattern(by_user)
+        directions = main_directions(rated, count)
+        return cls(directions), cls(rated @ directions)
+
+    def describe(self, matrix: csr_array) -> tuple[Singles, Singles]:
+        """The features of each row, and those of a newcomer, which empty rows get too.
+
+        Feature 0 is the constant 1. The others are standardized: the directions, strongest first,
+        then how active the row is and how active its partners are.
+        """
+        per_row, per_column = _counts(matrix)
+        active = per_row > 0
+        activity = np.log1p(per_row, dtype=np.float32)
+        partners = marks(matrix) @ np.log1p(per_column, dtype=np.float32)
+        features = np.column_stack(
+            [
+                np.ones_like(activity),
+                self._positions(matrix),
+                activity,
+                activity**2,
+                (partners / np.maximum(per_row, 1)).astype(np.float32),
+            ]
+        )
+        for column in features.T[1:]:
+            values = column[active].astype(np.float64)
+            varies = values.std() > 1e-4 * np.abs(values).max()
+            column[:] = (column - values.mean()) / values.std() if varies else 0
+        # A newcomer is most like the least active of those already here.
+        light = active & (per_row <= np.quantile(per_row[active], 0.25))
+        newcomer = features[light].mean(axis=0, dtype=np.float64).astype(np.float32)
+        features[~active] = newcomer
+        return features, newcomer
+
+    def _positions(self, matrix: csr_array) -> Singles:
+        """Each row along the directions; the square root of its length tames outliers."""
+        positions: Singles = pattern(matrix) @ (
+            self.directions / np.linalg.norm(self.directions, axis=0)
+        )
+        positions /= np.sqrt(np.linalg.norm(positions, axis=1, keepdims=True) + 1e-9)
+        return positions

@@ -1,0 +1,169 @@
+"""Learns the factorization, and from held-out ratings how much the hybrid should trust it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from cfdb.compute.factors import Factors
+from cfdb.compute.footprints import with_values
+from cfdb.compute.implicit_factors import beats_popularity, implicit_factors
+from cfdb.compute.ratings import Floats, Ratings
+from cfdb.compute.variational import Factorization
+
+_VALIDATION_SHARE = 0.1
+_MAX_VALIDATION = 30_000
+_FIRST_SWEEPS = 11
+_FINAL_SWEEPS = 6
+# The item neighbors have seen the held-out ratings, so validation overrates them.
+_MAX_ITEM_WEIGHT = 0.5
+
+Predictor = Callable[[NDArray[np.integer], NDArray[np.integer]], Floats]
+
+
+@dataclass(frozen=True)
+class RatingModel:
+    """The factors, and the weights of the hybrid prediction:
+
+        f(u, i) = baseline + w_factors * (factors - baseline)
+        hybrid(u, i) = f(u, i) + w_item * sum(s(i, j) * (r(u, j) - f(u, j)))
+                                        / (sum(s(i, j)) + neighbor_damping)
+
+    over the neighbors j of i that u rated. `beats_baseline` is about the factors alone, and is
+    false where there was too little data to tell. Under implicit feedback it compares their
+    ranking with popularity, and the weights are 0.
+    """
+
+    factors: Factors
+    w_factors: float = 0.0
+    w_item: float = 0.0
+    beats_baseline: bool = False
+    # The standard deviation of the ratings, or 1 if they have none: the unit of a difference.
+    spread: float = 1.0
+
+
+def learn_rating_model(
+    ratings: Ratings,
+    damping: float,
+    progress: Callable[[float], None] | None = None,
+    *,
+    item_neighbors: csr_array | None = None,
+    neighbor_damping: float = 0.0,
+) -> RatingModel:
+    """`item_neighbors` holds s(i, j) in row i; without it `w_item` is 0.
+
+    `progress` is told the share of the work that is done, after each sweep of an explicit fit.
+    """
+    if not len(ratings):
+        users, items = ratings.shape
+        return RatingModel(Factors.of_vectors(np.zeros((users, 1)), np.ones((items, 1))))
+    everything = ratings.by_user
+    training, held_out = _hold_out(everything)
+    if ratings.implicit:
+        better = beats_popularity(training, held_out)
+        return RatingModel(implicit_factors(everything), beats_baseline=better)
+    mean, spread = float(everything.data.mean()), float(everything.data.std()) or 1.0
+
+    def standardized(matrix: csr_array) -> csr_array:
+        return with_values(matrix, (matrix.data - mean) / spread)
+
+    def run(sweeps: range) -> Factors:
+        for sweep in sweeps:
+            fit.sweep()
+            if progress:
+                progress((sweep + 1) / (_FIRST_SWEEPS + _FINAL_SWEEPS))
+        return Factors.of_fit(fit, mean, spread)
+
+    fit = Factorization(standardized(training))
+    blend = _validate(
+        run(range(_FIRST_SWEEPS)), training, held_out, damping, item_neighbors, neighbor_damping
+    )
+    del training
+    fit.observe(standardized(everything))
+    return RatingModel(run(range(_FIRST_SWEEPS, _FIRST_SWEEPS + _FINAL_SWEEPS)), *blend, spread)
+
+
+def _hold_out(by_user: csr_array) -> tuple[csr_array, Ratings]:
+    """The matrix without a seeded sample of its entries, and that sample."""
+    count = min(int(_VALIDATION_SHARE * by_user.nnz), _MAX_VALIDATION)
+    chosen = np.sort(np.random.default_rng(0).choice(by_user.nnz, count, replace=False))
+    indptr = by_user.indptr - np.searchsorted(chosen, by_user.indptr).astype(by_user.indptr.dtype)
+    kept = np.delete(by_user.data, chosen), np.delete(by_user.indices, chosen), indptr
+    users = (np.searchsorted(by_user.indptr, chosen, side="right") - 1).astype(np.int32)
+    sample = Ratings(users, by_user.indices[chosen], by_user.data[chosen], by_user.shape)
+    return csr_array(kept, shape=by_user.shape), sample
+
+
+def _validate(
+    factors: Factors,
+    training: csr_array,
+    held_out: Ratings,
+    damping: float,
+    item_neighbors: csr_array | None,
+    neighbor_damping: float,
+) -> tuple[float, float, bool]:
+    """w_factors, w_item and beats_baseline."""
+    baseline = _baseline(training, damping)
+    pairs, truth = (held_out.users, held_out.items), held_out.values
+    plain, learned = baseline(*pairs), factors.predict(*pairs)
+    w_factors = _best_weight(learned - plain, truth - plain)
+
+    def blended(users: NDArray[np.integer], items: NDArray[np.integer]) -> Floats:
+        return (1 - w_factors) * baseline(users, items) + w_factors * factors.predict(users, items)
+
+    w_item = 0.0
+    if item_neighbors is not None:
+        votes = _item_votes(blended, training, held_out, item_neighbors, neighbor_damping)
+        w_item = min(_best_weight(votes, truth - blended(*pairs)), _MAX_ITEM_WEIGHT)
+    clipped = np.clip([learned, plain], training.data.min(), training.data.max())
+    learned_error, plain_error = ((clipped - truth) ** 2).sum(axis=1)
+    return w_factors, w_item, bool(learned_error < plain_error)
+
+
+def _best_weight(term: Floats, target: Floats) -> float:
+    """The least-squares multiple of `term`, between 0 and 1."""
+    return float(np.clip(np.linalg.lstsq(term[:, None], target, rcond=None)[0][0], 0, 1))
+
+
+def _ratio(sums: Floats, divisors: Floats) -> Floats:
+    return sums / np.where(divisors > 0, divisors, 1)
+
+
+def _baseline(by_user: csr_array, damping: float) -> Predictor:
+    mean = by_user.data.mean()
+    cells = by_user.indices, by_user.indptr
+    deviations = csr_array((by_user.data - mean, *cells), shape=by_user.shape)
+    user_biases, item_biases = (
+        _ratio(deviations.sum(axis=axis), counts.astype(np.float64) + damping)
+        for axis, counts in [
+            (1, np.diff(by_user.indptr)),
+            (0, np.bincount(by_user.indices, minlength=by_user.shape[1])),
+        ]
+    )
+    return lambda users, items: mean + user_biases[users] + item_biases[items]
+
+
+def _item_votes(
+    predict: Predictor,
+    training: csr_array,
+    held_out: Ratings,
+    item_neighbors: csr_array,
+    neighbor_damping: float,
+) -> Floats:
+    """For each held-out pair, the weighted error of `predict` on the user's similar items."""
+    edges = item_neighbors[held_out.items].tocoo()
+    if not edges.nnz:
+        return np.zeros(len(held_out))
+    # Entries are looked up by position, counted from 1, because a stored 0 is a rating.
+    numbers = np.arange(1, training.nnz + 1, dtype=training.indptr.dtype)
+    positions = csr_array((numbers, training.indices, training.indptr), shape=training.shape)
+    found = positions[held_out.users[edges.row], edges.col]
+    pairs, items, similarities = (part[found > 0] for part in (edges.row, edges.col, edges.data))
+    errors = training.data[found[found > 0] - 1] - predict(held_out.users[pairs], items)
+    sums, support = (
+        np.bincount(pairs, weights, len(held_out)).astype(np.float64)
+        for weights in (similarities * errors, similarities)
+    )
+    return _ratio(sums, support + neighbor_damping)
