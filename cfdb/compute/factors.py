@@ -35,6 +35,8 @@ class Factors:
     new_item_offset: float
     new_item_vector: Floats
     new_item_variance: Floats
+    # For someone without any rating, who is more like a light user than like the average one.
+    new_user_vector: Floats
     new_user_prior: Floats
     new_user_precision: Floats
 
@@ -52,6 +54,7 @@ class Factors:
             new_item_offset=0.0,
             new_item_vector=np.zeros(size),
             new_item_variance=np.zeros(size),
+            new_user_vector=np.zeros(size),
             new_user_prior=np.zeros(size),
             new_user_precision=np.ones(size),
         )
@@ -74,21 +77,21 @@ class Factors:
             vectors: Floats = means[..., 1:] @ item_basis[:, 1:].T + item_basis[:, 0]
             return vectors
 
-        new_user = spread * user_basis @ priors[users.active].mean(axis=0, dtype=np.float64)
+        to_user_vectors = spread * user_basis.T
         new_item = (items.newcomer @ items.coefficients).astype(np.float64)
         factor_basis = item_basis * (np.arange(items.size) > 0)
-        known = users.active[:, None]
         return cls(
             item_offsets=mean + spread * items.means[:, 0].astype(np.float64),
             item_vectors=item_vectors(items.means),
             item_variances=_variances(items, factor_basis),
-            user_vectors=np.where(known, users.means @ (spread * user_basis.T), new_user),
-            user_priors=np.where(known, priors @ (spread * user_basis.T), new_user),
+            user_vectors=users.means @ to_user_vectors,
+            user_priors=priors @ to_user_vectors,
             precision=precision(users.prior_covariance),
             new_item_offset=float(mean + spread * new_item[0]),
             new_item_vector=item_vectors(new_item),
             new_item_variance=np.diag(factor_basis @ items.prior_covariance @ factor_basis.T),
-            new_user_prior=new_user,
+            new_user_vector=users.newcomer @ users.coefficients @ to_user_vectors,
+            new_user_prior=priors[users.active].mean(axis=0, dtype=np.float64) @ to_user_vectors,
             new_user_precision=precision(new_covariance),
         )
 

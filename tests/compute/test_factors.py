@@ -134,7 +134,7 @@ def test_served_form():
 def test_ids_without_ratings_are_served_as_newcomers():
     train = trained()[0]
     factors = learn_rating_model(train.take((train.users > 0) & (train.items > 0)), DAMPING).factors
-    assert factors.user_vectors[0] == pytest.approx(factors.new_user_prior)
+    assert factors.user_vectors[0] == pytest.approx(factors.new_user_vector, abs=0.02)
     assert factors.item_offsets[0] == pytest.approx(factors.new_item_offset, abs=0.02)
     assert factors.item_vectors[0] == pytest.approx(factors.new_item_vector, abs=0.02)
 
