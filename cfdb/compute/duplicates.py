@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from cfdb.compute.ratings import Floats, Indices, Ratings
-from cfdb.compute.taste_map import Singles, fame_rank, item_map, pattern
+from cfdb.compute.taste_map import DAMPING, Singles, fame_rank, item_map, pattern
 from cfdb.compute.titles import Likeness, Match, match_titles
 
 # Log odds of being one product, when none, one or both of the titles give the year.
@@ -60,7 +60,7 @@ def find_duplicates(ratings: Ratings, titles: Sequence[str | None]) -> Duplicate
     audience = np.diff(raters.indptr)
     places = np.zeros((len(titles), 1), np.float32)
     if len(ratings):
-        places = item_map(raters.T, fame_rank(audience.astype(np.float64)))
+        places = _audience_places(raters)
 
     candidates = dict.fromkeys(
         _untitled_lookalikes(raters, places, titles), (UNTITLED_ODDS, UNTITLED_REASON)
@@ -86,6 +86,20 @@ def find_duplicates(ratings: Ratings, titles: Sequence[str | None]) -> Duplicate
         for p in order
     ]
     return Duplicates(items[order], others[order], expit(odds[order]), reasons)
+
+
+def _audience_places(raters: csr_array) -> Singles:
+    """Where each item's raters stand on the map of tastes, going by what else they rated.
+
+    The items' own places would not do: that nobody rates both copies drives those apart.
+    """
+    audience = raters.sum(axis=1)[:, None]
+    places = item_map(raters.T, fame_rank(audience[:, 0]))
+    weighted = raters.multiply((raters.sum(axis=0) + DAMPING) ** -1).tocsr()
+    tastes = raters.T @ places
+    centers = weighted @ tastes - weighted.sum(axis=1)[:, None] * places
+    lengths = np.linalg.norm(centers, axis=1, keepdims=True) + 1e-9
+    return np.asarray(centers / lengths * audience / (audience + DAMPING))
 
 
 def _title_odds(match: Match) -> float:

@@ -77,7 +77,7 @@ def test_titles_of_different_products(titles):
 @pytest.fixture(scope="module")
 def split():
     """A crowd in which every other rater of one item went to its copy."""
-    ratings = crowd(users=1500)
+    ratings = crowd(users=1500, genres=15)
     ratings.loc[ratings.index[ratings["item_id"] == "item-20"][::2], "item_id"] = "copy"
     return ratings
 

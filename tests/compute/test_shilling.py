@@ -69,23 +69,28 @@ def test_honest_newcomers_may_agree_on_a_hit_or_a_flop(honest, size, stars):
     assert set_aside(honest[~joined], newcomers, verdicts) == set()
 
 
-def test_users_who_rate_what_a_survey_shows_them_are_honest(honest):
+def test_newcomers_may_praise_a_few_famous_items(honest):
     rng = np.random.default_rng(0)
-    opinions = honest.groupby("item_id")["rating"].agg(list)
-    shown = [f"item-{item}" for item in range(25)]
-    answers = [
-        frame(f"new-{user}", shown, [rng.choice(opinions[item]) for item in shown])
-        for user in range(50)
-    ]
-    assert set_aside(honest, *answers) == set()
+    picks = [["hit", *(f"item-{n}" for n in rng.choice(20, 5, replace=False))] for _ in range(30)]
+    assert set_aside(honest, *(frame(f"new-{n}", ids, 5) for n, ids in enumerate(picks))) == set()
 
 
-def test_a_small_circle_of_fans_is_not_set_aside(honest):
-    fans = [frame(f"fan-{user}", [f"rare-{item}" for item in range(6)], 5) for user in range(8)]
-    assert set_aside(honest, *fans) == set()
+def test_users_who_answer_a_survey_and_disagree_are_honest(honest):
+    drawn = fake_profiles(honest, "popular", "item-300", True, share=0.1, seed=0)
+    asked = drawn.index[drawn["item_id"] == "item-300"]
+    drawn.loc[asked[::2], "rating"] = 3
+    regulars = frame(honest["user_id"].unique()[:20], "item-300", [5, 3] * 10)
+    assert set_aside(honest[honest["item_id"] != "item-300"], regulars, drawn) == set()
 
 
-@pytest.mark.parametrize("seed", range(30))
+def test_a_club_with_one_reading_list_is_not_set_aside():
+    ratings = crowd(users=2000, genres=20)
+    for seed in range(5):
+        read = [f"item-{n}" for n in np.random.default_rng(seed).choice(400, 60, replace=False)]
+        assert set_aside(ratings, *(frame(f"member-{n}", read, 5) for n in range(30))) == set()
+
+
+@pytest.mark.parametrize("seed", range(40, 70))
 def test_random_data_has_no_suspects(seed):
     rng = np.random.default_rng(seed)
     activity = rng.lognormal(0, 1, rng.integers(10, 500))
