@@ -1,7 +1,8 @@
 """RMSE and fit time of Surprise and myFM on one split, printed as JSON.
 
 Runs in the peers' own environment and imports nothing from cfdb. Each peer is reported at the
-point of its grid that does best on the test rows, which favors the peer.
+point of its grid that does best on the test rows, which favors the peer. Both fit on one
+thread, so times are CPU seconds, which other work on the machine does not inflate.
 """
 
 import argparse
@@ -38,9 +39,9 @@ def item_knn(k, shrinkage):
 def run_surprise(algorithm, train, test, **settings):
     reader = surprise.Reader(rating_scale=(train["rating"].min(), train["rating"].max()))
     rows = surprise.Dataset.load_from_df(train[[*IDS, "rating"]], reader).build_full_trainset()
-    start = time.perf_counter()
+    start = time.process_time()
     model = algorithm(**settings).fit(rows)
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     pairs = zip(test["user_id"], test["item_id"], strict=True)
     return np.array([model.predict(user, item).est for user, item in pairs]), seconds
 
@@ -61,10 +62,10 @@ def one_hot(frame, train):
 def run_myfm(train, test, rank):
     features = one_hot(train, train)
     groups = [train[name].nunique() for name in IDS]
-    start = time.perf_counter()
+    start = time.process_time()
     model = myfm.MyFMRegressor(rank=rank, random_seed=0)
     model.fit(features, train["rating"].to_numpy(), n_iter=200, group_shapes=groups)
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     return model.predict(one_hot(test, train)), seconds
 
 
