@@ -77,7 +77,7 @@ class Factors:
             vectors: Floats = means[..., 1:] @ item_basis[:, 1:].T + item_basis[:, 0]
             return vectors
 
-        to_user_vectors = spread * user_basis.T
+        to_user_vectors: Floats = spread * user_basis.T
         new_item = (items.newcomer @ items.coefficients).astype(np.float64)
         factor_basis = item_basis * (np.arange(items.size) > 0)
         return cls(
