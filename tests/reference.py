@@ -18,7 +18,9 @@ def similarities(dense, similarity, shrinkage, weights=None):
     dense = np.asarray(dense, dtype=float)
     if similarity == "agreement":
         weights = np.ones(dense.shape[1]) if weights is None else np.asarray(weights, dtype=float)
-        exact = np.array([(dense == row) @ weights for row in dense]).reshape(2 * [len(dense)])
+        exact = np.zeros((len(dense), len(dense)))
+        for own, rated in enumerate(~np.isnan(dense)):
+            exact[own] = (dense[:, rated] == dense[own, rated]) @ weights[rated]
     elif similarity == "jaccard":
         rated = (~np.isnan(dense)).astype(float)
         shared, n = rated @ rated.T, rated.sum(axis=1)
