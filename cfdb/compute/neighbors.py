@@ -19,6 +19,9 @@ from cfdb.compute.threads import compiled
 from cfdb.compute.tiled import TiledSearch, tiled_cost
 from cfdb.errors import InvalidInput
 
+# Nanoseconds. Below this there is too little to gain to compile a second search for.
+SMALL_COST = 2e8
+
 
 @dataclass(frozen=True)
 class Neighbors:
@@ -67,7 +70,8 @@ def find_neighbors(
 
 
 def _plan(vectors: Vectors, k: int) -> Search:
-    if pruned_cost(vectors) < tiled_cost(vectors):
+    cost = tiled_cost(vectors)
+    if cost > SMALL_COST and pruned_cost(vectors) < cost:
         return PrunedSearch(vectors, k)
     return TiledSearch(vectors, k)
 

@@ -8,9 +8,13 @@ from scipy.sparse import csr_array
 
 from cfdb.compute.ratings import Floats
 from cfdb.compute.search import Sparse, unpack
+from cfdb.compute.similarity import Formula, divisor, score
 from cfdb.compute.threads import compiled
 
 LEAF = 64
+MASK_BITS = 64
+# Keeps a bound above the true dot product, whatever order that is summed in.
+SLACK = 1 + 1e-12
 # What a node of the tree knows of the entries under it.
 HIGH_VALUE, LOW_VALUE, HIGH_REST, LOW_SIZE, LOW_ROW = range(5)
 
@@ -30,6 +34,17 @@ class Postings(NamedTuple):
     by_feature: Entries
     sizes: Floats  # of the row of each entry of by_feature
     tree: Floats  # node n has children 2n and 2n + 1; leaves cover by_feature in runs of LEAF
+    peak: float  # the greatest absolute value
+
+
+class Query(NamedTuple):
+    """One entry of the row whose neighbors are sought."""
+
+    size: float
+    value: float  # times the feature's weight
+    rest: float
+    mask: np.uint64
+    most_per_bit: float  # that the features of one bit can add to a dot product
 
 
 def index_postings(matrix: csr_array, weights: Floats, sizes: Floats) -> Postings:
@@ -47,7 +62,8 @@ def index_postings(matrix: csr_array, weights: Floats, sizes: Floats) -> Posting
         starts, owners[order], rows.values[order], by_row.rests[order], by_row.masks[order]
     )
     sizes = sizes[by_feature.indices]
-    return Postings(by_row, by_feature, sizes, _bounding_tree(by_feature, sizes))
+    peak = float(np.abs(rows.values).max(initial=0))
+    return Postings(by_row, by_feature, sizes, _bounding_tree(by_feature, sizes), peak)
 
 
 @compiled
@@ -59,7 +75,7 @@ def _summarize_rests(rows: Sparse, weights: Floats) -> tuple[Floats, NDArray[np.
             rests[entry], masks[entry] = np.sqrt(square), mask
             feature = rows.indices[entry]
             square += rows.values[entry] ** 2 * abs(weights[feature])
-            mask |= np.uint64(1) << np.uint64(feature % 64)
+            mask |= np.uint64(1) << np.uint64(feature % MASK_BITS)
     return rests, masks
 
 
@@ -80,3 +96,52 @@ def _bounding_tree(entries: Entries, sizes: Floats) -> Floats:
             tree[len(level) : 2 * len(level), fact] = level
             level = extreme(level[::2], level[1::2])
     return tree
+
+
+@compiled
+def best_score(formula: Formula, query: Query, dot: float, size: float) -> float:
+    """A bound for a row of at least this size and at most this dot product."""
+    dot = max(dot, 0.0) * SLACK
+    if divisor(formula, dot, query.size, size) <= 0:
+        return formula.top_score
+    return min(score(formula, dot, query.size, size), formula.top_score)
+
+
+@compiled
+def node_score(tree: Floats, node: int, formula: Formula, query: Query) -> float:
+    """A bound for the rows under a node. Rests multiply to no more than their norms do."""
+    product = max(query.value * tree[node, HIGH_VALUE], query.value * tree[node, LOW_VALUE])
+    dot = product + query.rest * tree[node, HIGH_REST]
+    return best_score(formula, query, dot, tree[node, LOW_SIZE])
+
+
+@compiled
+def sift(
+    postings: Postings,
+    start: int,
+    end: int,
+    formula: Formula,
+    query: Query,
+    floor: float,
+    entries: NDArray[np.uint32],
+    dots: Floats,
+) -> int:
+    """Lists and counts the entries that may exceed `floor`, with bounds on their dot products."""
+    (_, _, values, rests, masks), sizes = postings.by_feature, postings.sizes
+    count = np.uint64(0)
+    for entry in range(np.uint64(start), np.uint64(end)):
+        by_bits = _count_bits(masks[entry] & query.mask) * query.most_per_bit
+        dot = query.value * values[entry] + min(query.rest * rests[entry], by_bits)
+        entries[count], dots[count] = entry, dot
+        count += np.uint64(dot > floor * divisor(formula, dot, query.size, sizes[entry]))
+    return int(np.int64(count))
+
+
+@compiled
+def _count_bits(mask: np.uint64) -> int:
+    """The compiler knows this loop, and replaces it with one instruction."""
+    count = 0
+    while mask:
+        mask &= mask - np.uint64(1)
+        count += 1
+    return count

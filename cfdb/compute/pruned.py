@@ -12,30 +12,31 @@ from numpy.typing import NDArray
 
 from cfdb.compute.heaps import Heaps, admits, beats, empty_heaps, floor, offer
 from cfdb.compute.postings import (
-    HIGH_REST,
-    HIGH_VALUE,
     LEAF,
     LOW_ROW,
-    LOW_SIZE,
-    LOW_VALUE,
+    MASK_BITS,
     Entries,
     Postings,
+    Query,
+    best_score,
     index_postings,
+    node_score,
+    sift,
 )
 from cfdb.compute.ratings import Floats, Indices
 from cfdb.compute.search import Search, Sparse, split, unpack
-from cfdb.compute.similarity import Formula, Vectors, divisor, score
+from cfdb.compute.similarity import Formula, Vectors, score
 from cfdb.compute.threads import compiled
 
 # A feature of more rows than this is popular.
 RARE = 256
 # Nanoseconds of one core, to compare with the tiled search.
 RARE_PRODUCT_COST = 8.0
-POPULAR_PRODUCT_COST = 0.4  # for each popular feature of the row that is met
+POPULAR_PRODUCT_COST = 1.6  # for each popular feature of the row that is met
 # Each block pays for scratch arrays over all rows, so their number is capped.
 MIN_BLOCK, MAX_BLOCKS = 512, 128
-# Keeps a bound above the true dot product, whatever order that is summed in.
-SLACK = 1 + 1e-12
+# Rows are scored this many at a time, or more.
+BATCH = 24
 
 
 class _Index(NamedTuple):
@@ -47,16 +48,14 @@ class _Index(NamedTuple):
     popular_weights: Floats
 
 
-class _Query(NamedTuple):
-    """One popular feature of the row whose neighbors are sought."""
+class _Scratch(NamedTuple):
+    """The state of the search for one row's neighbors."""
 
-    row: int
-    place: int  # of that row in its heaps
-    size: float
-    feature: int
-    value: float  # times the feature's weight
-    rest: float
-    mask: np.uint64
+    spread: Floats  # its value of each popular feature, times the weight
+    met_by: Indices  # for every row, the last to meet it
+    met: NDArray[np.uint32]  # rows that were met and are not offered yet,
+    dots: Floats  # their dot products so far
+    sizes: Floats  # and their sizes
 
 
 def pruned_cost(vectors: Vectors) -> float:
@@ -98,7 +97,7 @@ class PrunedSearch(Search):
         self._index = _Index(
             vectors.formula, vectors.sizes, unpack(by_row), unpack(by_feature), postings, weights
         )
-        rows = np.flatnonzero(np.diff(matrix.indptr))
+        rows = _similar_rows_together(np.flatnonzero(np.diff(matrix.indptr)), postings.by_row)
         self.blocks = split(rows, max(MIN_BLOCK, len(rows) // MAX_BLOCKS))
         self._k = k
 
@@ -108,40 +107,47 @@ class PrunedSearch(Search):
         return heaps
 
 
+def _similar_rows_together(rows: NDArray[np.intp], popular: Entries) -> NDArray[np.intp]:
+    """Most of a row's work is on its second most popular feature. Share that in the cache."""
+    seconds = np.minimum(popular.starts[rows] + 1, popular.starts[rows + 1])
+    return rows[np.argsort(np.append(popular.indices, 0)[seconds], kind="stable")]
+
+
 @compiled
 def _solve(index: _Index, rows: Indices, heaps: Heaps) -> None:
-    count, popular, sizes = len(index.sizes), index.popular.by_row, index.sizes
-    met_by = np.full(count, -1, np.int32)
-    dots, met = np.empty(count), np.empty(count, np.uint32)
-    spread = np.zeros(len(index.popular_weights))  # the row's popular features, times weights
+    count, popular = len(index.sizes), index.popular.by_row
+    scratch = _Scratch(
+        np.zeros(len(index.popular_weights)),
+        np.full(count, -1, np.int32),
+        np.empty(count + 1, np.uint32),
+        np.empty(count),
+        np.empty(count),
+    )
+    spread, rare_dots = scratch.spread, np.empty(count)
     for place, row in enumerate(rows):
         first, last = np.int64(popular.starts[row]), np.int64(popular.starts[row + 1])
+        per_bit = np.zeros(MASK_BITS)
         for entry in range(first, last):
             feature = popular.indices[entry]
             spread[feature] = popular.values[entry] * index.popular_weights[feature]
-        met_by[row] = row
-        others = met[: _add_rare_dots(index, row, met_by, met, dots)]
-        if first < last:
-            for other in others:
-                dots[other] += _popular_dot(popular, spread, other)
-        for other in others:
-            offer(heaps, place, score(index.formula, dots[other], sizes[row], sizes[other]), other)
+            per_bit[feature % MASK_BITS] += abs(spread[feature]) * index.popular.peak
+        size, most_per_bit = index.sizes[row], per_bit.max()
+        scratch.met_by[row] = row
+        met = _meet_by_rare_features(index, row, scratch, rare_dots)
+        _offer_met(index, scratch, met, size, heaps, place)
         for entry in range(last - 1, first - 1, -1):
-            feature = popular.indices[entry]
-            rest, mask = popular.rests[entry], popular.masks[entry]
-            query = _Query(row, place, sizes[row], feature, spread[feature], rest, mask)
-            _search_feature(index.popular, index.formula, query, spread, met_by, heaps)
+            feature, rest, mask = popular.indices[entry], popular.rests[entry], popular.masks[entry]
+            query = Query(size, spread[feature], rest, mask, most_per_bit)
+            _search_feature(index, scratch, feature, query, row, heaps, place)
         for entry in range(first, last):
             spread[popular.indices[entry]] = 0
 
 
 @compiled
-def _add_rare_dots(
-    index: _Index, row: int, met_by: Indices, met: NDArray[np.uint32], dots: Floats
-) -> int:
-    """Lists the rows that share a rare feature in `met`, and returns their number."""
+def _meet_by_rare_features(index: _Index, row: int, scratch: _Scratch, dots: Floats) -> int:
+    """Lists the rows that share a rare feature, and returns their number."""
     own, (starts, others, values) = index.rare_by_row, index.rare_by_feature
-    count = 0
+    met_by, met, count = scratch.met_by, scratch.met, 0
     for own_entry in range(own.starts[row], own.starts[row + 1]):
         feature, value = own.indices[own_entry], own.values[own_entry]
         for entry in range(starts[feature], starts[feature + 1]):
@@ -151,75 +157,63 @@ def _add_rare_dots(
             else:
                 met_by[other], met[count], dots[other] = row, other, value * values[entry]
                 count += 1
+    for place in range(count):
+        scratch.dots[place], scratch.sizes[place] = dots[met[place]], index.sizes[met[place]]
     return count
 
 
 @compiled
-def _popular_dot(by_row: Entries, spread: Floats, other: int) -> float:
-    dot = 0.0
-    for entry in range(by_row.starts[other], by_row.starts[other + 1]):
-        dot += by_row.values[entry] * spread[by_row.indices[entry]]
-    return dot
-
-
-@compiled
-def _best_score(formula: Formula, query: _Query, product: float, rest: float, size: float) -> float:
-    """A bound for a row of at least `size`, with at most this product and norm of its rest."""
-    dot = max(product + query.rest * rest, 0.0) * SLACK
-    if divisor(formula, dot, query.size, size) <= 0:
-        return formula.top_score
-    return min(score(formula, dot, query.size, size), formula.top_score)
-
-
-@compiled
-def _node_score(tree: Floats, node: int, formula: Formula, query: _Query) -> float:
-    product = max(query.value * tree[node, HIGH_VALUE], query.value * tree[node, LOW_VALUE])
-    return _best_score(formula, query, product, tree[node, HIGH_REST], tree[node, LOW_SIZE])
+def _offer_met(
+    index: _Index, scratch: _Scratch, count: int, size: float, heaps: Heaps, place: int
+) -> None:
+    """Adds the popular features to the dot products of the listed rows, and offers those."""
+    starts, features, values = index.popular.by_row[:3]
+    spread, met, dots = scratch.spread, scratch.met, scratch.dots
+    # First entries go first, in a loop so short that the rows are fetched from memory together.
+    for number in range(count):
+        entry = starts[met[number]]
+        if entry < starts[met[number] + 1]:
+            dots[number] += values[entry] * spread[features[entry]]
+    for number in range(count):
+        other, dot = met[number], dots[number]
+        for entry in range(np.uint64(starts[other] + 1), np.uint64(starts[other + 1])):
+            dot += values[entry] * spread[features[entry]]
+        offer(heaps, place, score(index.formula, dot, size, scratch.sizes[number]), other)
 
 
 @compiled
 def _search_feature(
-    postings: Postings,
-    formula: Formula,
-    query: _Query,
-    spread: Floats,
-    met_by: Indices,
-    heaps: Heaps,
+    index: _Index, scratch: _Scratch, feature: int, query: Query, row: int, heaps: Heaps, place: int
 ) -> None:
     """Walks the tree over one feature's rows depth first, the more promising child first."""
-    tree, sizes, (starts, others, values, rests, masks) = (
-        postings.tree,
-        postings.sizes,
-        postings.by_feature,
-    )
-    first, last = int(starts[query.feature]), int(starts[query.feature + 1])
-    leaves = len(tree) // 2
+    formula, postings, met_by = index.formula, index.popular, scratch.met_by
+    tree, starts, others = postings.tree, postings.by_feature.starts, postings.by_feature.indices
+    first, last, leaves = int(starts[feature]), int(starts[feature + 1]), len(tree) // 2
+    entries, bounds, count = np.empty(LEAF, np.uint32), np.empty(LEAF), 0
     stack = [(1, leaves, formula.top_score)]
     while stack:
         node, span, bound = stack.pop()
         start = (node * span - leaves) * LEAF
         start, end = max(start, first), min(start + span * LEAF, last)
-        if start >= end or not admits(heaps, query.place, bound, tree[node, LOW_ROW]):
+        if start >= end or not admits(heaps, place, bound, tree[node, LOW_ROW]):
             continue
         if span > 1:
             better, worse = 2 * node, 2 * node + 1
-            high = _node_score(tree, better, formula, query)
-            low = _node_score(tree, worse, formula, query)
+            high = node_score(tree, better, formula, query)
+            low = node_score(tree, worse, formula, query)
             if beats(low, tree[worse, LOW_ROW], high, tree[better, LOW_ROW]):
                 better, worse, high, low = worse, better, low, high
             stack.append((worse, span // 2, low))
             stack.append((better, span // 2, high))
             continue
-        lowest = floor(heaps, query.place)
-        for entry in range(np.uint64(start), np.uint64(end)):
-            product = query.value * values[entry]
-            rest = rests[entry] * ((masks[entry] & query.mask) != 0)
-            dot, size = product + query.rest * rest, sizes[entry]
-            if dot <= lowest * divisor(formula, dot, query.size, size):
-                continue
-            other, bound = others[entry], _best_score(formula, query, product, rest, size)
-            if admits(heaps, query.place, bound, other) and met_by[other] != query.row:
-                met_by[other] = query.row
-                dot = _popular_dot(postings.by_row, spread, other)
-                offer(heaps, query.place, score(formula, dot, query.size, size), other)
-                lowest = floor(heaps, query.place)
+        lowest = floor(heaps, place)
+        for number in range(sift(postings, start, end, formula, query, lowest, entries, bounds)):
+            other, size = others[entries[number]], postings.sizes[entries[number]]
+            if admits(heaps, place, best_score(formula, query, bounds[number], size), other):
+                scratch.met[count], scratch.dots[count], scratch.sizes[count] = other, 0.0, size
+                count += met_by[other] != row
+                met_by[other] = row
+        if count >= BATCH:
+            _offer_met(index, scratch, count, query.size, heaps, place)
+            count = 0
+    _offer_met(index, scratch, count, query.size, heaps, place)

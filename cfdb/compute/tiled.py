@@ -20,11 +20,12 @@ from cfdb.compute.similarity import Formula, Vectors, divisor, score
 from cfdb.compute.threads import compiled, map_in_threads
 
 # Nanoseconds of one core. Only their ratios matter, and only to speed.
-PAIR_COST = 0.5
+PAIR_COST = 1.2
+FEATURE_COST_PER_TILE = 4.0
 SPARSE_PRODUCT_COST = 0.8
 BLAS_PRODUCT_COST_PER_BYTE = 0.0055
-# A row of a tile stays in the first-level cache; small inputs still get tiles enough to share.
-MIN_BLOCK, MAX_BLOCK, BLOCKS_WANTED = 640, 2048, 12
+# Rows in a block. One row of a tile stays in the first-level cache, and the tile in the last.
+BLOCK = 1024
 # Bounds the memory of the dense operands.
 PANEL_FEATURES = 1024
 
@@ -41,7 +42,7 @@ def tiled_cost(vectors: Vectors) -> float:
     count = np.count_nonzero(np.diff(vectors.matrix.indptr))
     sparse = SPARSE_PRODUCT_COST * vectors.popularity.astype(np.float64) ** 2
     products = np.minimum(sparse, 8 * BLAS_PRODUCT_COST_PER_BYTE * count**2).sum()
-    per_tile = len(sparse) * (count / MAX_BLOCK) ** 2
+    per_tile = FEATURE_COST_PER_TILE * len(sparse) * (count / BLOCK) ** 2
     return float(PAIR_COST * count**2 + products + per_tile) / 2
 
 
@@ -49,7 +50,7 @@ class TiledSearch(Search):
     def __init__(self, vectors: Vectors, k: int) -> None:
         matrix, lengths = vectors.matrix, np.diff(vectors.matrix.indptr)
         rows = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
-        self.blocks = split(rows, min(max(len(rows) // BLOCKS_WANTED, MIN_BLOCK), MAX_BLOCK))
+        self.blocks = split(rows, BLOCK)
         exact = _exact_in_float32(unpack(matrix), vectors.weights)
         self._weights = vectors.weights.astype(np.float32 if exact else np.float64)
         self._formula, self._k = vectors.formula, k

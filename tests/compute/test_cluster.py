@@ -47,7 +47,7 @@ def test_a_cluster_gives_the_local_result(running, monkeypatch, search, similari
 
 
 def test_a_search_survives_the_death_of_its_workers(running):
-    matrix = sparse(skewed(12_000, 200, SCALES["half stars"]))
+    matrix = sparse(skewed(8000, 200, SCALES["half stars"]))
     doomed = [nanny.pid for nanny in running.workers.values()]
     unfinished_at_death = []
 

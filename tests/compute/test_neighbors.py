@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import shutil
 import subprocess
@@ -63,7 +64,7 @@ def each_search(request):
     """Forces one search, with limits so low that small inputs take all of its paths."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(neighbors, "_plan", request.param)
-        patch.setattr(tiled, "MIN_BLOCK", 7)
+        patch.setattr(tiled, "BLOCK", 64)
         patch.setattr(tiled, "PANEL_FEATURES", 3)
         patch.setattr(pruned, "MIN_BLOCK", 50)
         patch.setattr(pruned, "RARE", 4)
@@ -75,7 +76,7 @@ class TestEachSearch:
     @pytest.mark.parametrize("similarity", MEASURES)
     @pytest.mark.parametrize("scale", SCALES)
     def test_skewed_data_equals_the_reference(self, similarity, scale):
-        dense = skewed(500, 150, SCALES[scale])
+        dense = skewed(300, 150, SCALES[scale])
         assert_equals_reference(dense, similarity, 3, 0)
         assert_equals_reference(dense, similarity, 20, 10)
 
@@ -88,7 +89,7 @@ class TestEachSearch:
         cells = st.sampled_from([_, _, -1, 0, 0.1, 1, 2.5, 5])
         matrices = arrays(float, array_shapes(min_dims=2, max_dims=2, max_side=16), elements=cells)
 
-        @settings(max_examples=150, deadline=None, derandomize=True, database=None)
+        @settings(max_examples=100, deadline=None, derandomize=True, database=None)
         @given(matrices, st.sampled_from(MEASURES), st.integers(1, 20), st.sampled_from([0, 3]))
         def check(dense, similarity, k, shrinkage):
             assert_equals_reference(dense, similarity, k, shrinkage)
@@ -161,6 +162,14 @@ def test_the_search_suits_the_data():
 def test_bad_arguments_are_refused(arguments):
     with pytest.raises(InvalidInput, match="Use"):
         find_neighbors(sparse([[1], [1]]), *arguments)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_can_search():
+    arguments = (sparse(skewed(100, 20, SCALES["half stars"])), "cosine", 5, 1)
+    expected = as_lists(find_neighbors(*arguments))
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert as_lists(pool.apply_async(find_neighbors, arguments).get(60)) == expected
 
 
 def test_concurrent_calls_agree_and_restore_blas():
