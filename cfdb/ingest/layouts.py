@@ -85,9 +85,8 @@ def read_matrix(sheet: Sheet, reader: RatingReader, *, users_down: bool) -> Rows
         )
     header = sheet.names
     id_position = _id_position(sheet, header, reader, users_down)
-    # An unnamed column before the ids is the row number that pandas and R write.
-    positions = [at for at in range(sheet.width) if at > id_position or header[at]]
-    positions = [at for at in positions if at != id_position]
+    # An unnamed first column, if not the ids, is the row number that pandas and R write.
+    positions = [at for at in range(sheet.width) if at != id_position and (at or header[at])]
     labels = Column(
         from_objects(header[at] for at in positions),
         lambda index: f"{sheet.origin}, header, column {positions[index] + 1}",
@@ -121,19 +120,24 @@ def _id_position(
     def named(role: str, position: int) -> bool:
         return names.is_among(header[position], names.RATING_ROLES[role])
 
-    position = 1 if not header[0] and named(role, 1) else 0
+    # Away from the corner only the plainest names count, since a film can be called "Player".
+    plainest = names.RATING_ROLES[role][:3]
+    marked = (at for at, name in enumerate(header) if names.is_among(name, plainest))
+    position = 0 if named(role, 0) else next(marked, 0)
     choose = f"Change {spelled('layout')}, or choose the column of {role}s with {spelled(role)}."
     is_long = all(any(named(side, at) for at in range(sheet.width)) for side in (role, other))
     if named(other, position) or (is_long and sheet.width <= 10):
         raise InvalidInput(
             f"{sheet.origin} does not have a row a {role}. {sheet.listing()} {choose}"
         )
-    is_doubtful = sheet.origin == FRAME and header[position] and not named(role, position)
-    if is_doubtful and is_number(sheet.cells(position)):
-        raise InvalidInput(
-            f"{FRAME}: column {header[position]!r} could hold ids or ratings. Name the index "
-            f"'{role}', or choose the column of {role}s with {spelled(role)}."
-        )
+    if header[position] and not named(role, position):
+        cells = sheet.cells(position)
+        has_repeats = len(cells.unique()) < len(cells)
+        if has_repeats or (sheet.origin == FRAME and is_number(cells)):
+            raise InvalidInput(
+                f"{sheet.origin}: column {header[position]!r} could hold ids or ratings. Name the "
+                f"column or index of ids '{role}', or choose it with {spelled(role)}."
+            )
     return position
 
 

@@ -16,6 +16,7 @@ from cfdb.ingest.options import spelled
 
 HEAD_ROWS = 100
 _TOTALS = {"Total", "Totals", "TOTAL", "Grand Total", "Sum", "Average"}
+_TIME_OF_DAY = re.compile(r"\d:\d\d")
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?")
 
 
@@ -154,9 +155,14 @@ def from_grid(
         lambda index: first_row + int(rows[index]),
         delimiter,
     )
-    if header and len(rows) > 1 and columns[0][-1].as_py() in _TOTALS:
-        raise sheet.column(0).error(len(rows) - 1, "looks like a row of totals. Remove it.")
+    if header and len(rows) > 1 and _is_totals([cells[-1].as_py() for cells in columns]):
+        problem = "looks like a row of totals. Remove it, or move it up if it is data."
+        raise sheet.column(0).error(len(rows) - 1, problem)
     return sheet
+
+
+def _is_totals(row: list[str]) -> bool:
+    return row[0] in _TOTALS and not any(_TIME_OF_DAY.search(cell) for cell in row)
 
 
 def _filled(cells: pa.ChunkedArray) -> np.ndarray:

@@ -1,0 +1,63 @@
+from datetime import UTC, datetime
+
+import pandas as pd
+import pytest
+
+from cfdb.errors import InvalidInput
+from cfdb.ingest.items import read_items
+
+
+def test_the_last_row_of_an_item_stands(saved):
+    path = saved(
+        "SKU;Name;Genres;In stock;weight;created_at\n"
+        "7;Old;x;yes;1;\n007;Heat, The;crime | drama;FALSE;1,5;2024-01-02\n7;;;;;\n"
+    )
+    assert read_items(path).to_pydict() == {
+        "item_id": ["007", "7"],
+        "title": ["Heat, The", None],
+        "tags": [["crime", "drama"], []],
+        "available": [False, None],
+        "weight": [1.5, None],
+        "created_at": [datetime(2024, 1, 2, tzinfo=UTC), None],
+    }
+
+
+@pytest.mark.parametrize(
+    "cell", ["a|b c", "a, b c", ["a", "b c"], '["a", "b c"]', "['a', 'b c']", '{a,"b c"}']
+)
+def test_tags(cell):
+    table = read_items(pd.DataFrame({"id": [1], "tags": [cell]}))
+    assert table.to_pylist() == [{"item_id": "1", "tags": ["a", "b c"]}]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "01::Up, Up: Away::a|b\n",
+        "item_id:token\tmovie_title:token_seq\tclass:token_seq\n01\tUp, Up: Away\ta b\n",
+    ],
+)
+def test_published_layouts(saved, text):
+    expected = [{"item_id": "01", "title": "Up, Up: Away", "tags": ["a", "b"]}]
+    assert read_items(saved(text)).to_pylist() == expected
+
+
+def test_a_column_can_be_left_out(saved):
+    assert read_items(saved("id,weight\n1,2 kg\n"), weight="").to_pylist() == [{"item_id": "1"}]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,weight\n1,-1\n", "row 2.*'-1'"),
+        ("id,weight\n1,1\n2,NaN\n", "row 3.*'NaN'"),
+        ("id,weight\n1,inf\n", "row 2.*--weight"),
+        ("id,available\n1,soon\n", "row 2.*'soon'"),
+        ("id,title\n1,a\0\n", "row 2.*NUL"),
+        ('id,tags\n1,["\\u0000"]\n', "row 2.*NUL"),
+        ("nummer,title\n1,a\n", "--item"),
+    ],
+)
+def test_refusals_name_the_cause(saved, text, message):
+    with pytest.raises(InvalidInput, match=message):
+        read_items(saved(text))
