@@ -49,7 +49,7 @@ def with_values(matrix: csr_array, values: np.ndarray) -> csr_array:
 
 def head_size(rating_count: int) -> int:
     """Its cube, the cost of a fit, grows more slowly than the data."""
-    return int(np.clip(150 * rating_count**0.2, 1500, 5000))
+    return int(np.clip(155 * rating_count**0.2, 2200, 5000))
 
 
 class LinearFit:
@@ -70,11 +70,12 @@ class LinearFit:
 
         # Half of an item's penalty grows with its own weight in the data, as under dropout.
         own = self._gram.diagonal()
-        self._shares = own + (own.mean() or np.float32(1))
+        # The other half is alike for any size of head, so a penalty carries over between sizes.
+        self._shares = own + (np.sort(own)[-1500:].mean() or np.float32(1))
         scale = self._shares**-0.5
         spectrum, basis = eigh(self._gram * scale * scale[:, None], driver="evd", overwrite_a=True)
         # The filter leaves next to nothing of the weaker directions.
-        rank = max(size // 3, 1)
+        rank = max(size // 4, 1)
         self.spectrum = np.maximum(spectrum[::-1][:rank], 0)
         self._basis = basis[:, ::-1][:, :rank] * scale[:, None]
         counts = np.maximum(self._counts[self.head], 1)
@@ -111,7 +112,9 @@ class LinearFit:
         """Items by items, with at most TAIL_TARGETS weights in a row and none within the head."""
         items, size = self._signals.indices, len(self._counts)
         in_head = np.isin(np.arange(size), self.head)
-        leave = (1 / (self._counts + WALK_DAMPING)).astype(np.float32)
+        squares = self._signals.data**2
+        energy = np.bincount(items, squares, size) + WALK_DAMPING * (squares.mean() or 1)
+        leave = (1 / energy).astype(np.float32)
         out = with_values(self._signals, self._signals.data * leave[items]).T.tocsr()
         shares = self._wanted.data / np.repeat(self._lengths.astype(np.float32), self._lengths)
         weights = csr_array((size, size), dtype=np.float32)

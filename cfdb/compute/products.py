@@ -1,12 +1,11 @@
 """Products of sparse matrices that are too large to keep as sparse matrices."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cfdb.compute.ratings import Indices
-from cfdb.compute.threads import map_in_threads
+from cfdb.compute.threads import compiled, map_in_threads
 
 Singles = NDArray[np.float32]
 Rows = tuple[NDArray[np.uint64], NDArray[np.uint32], Singles]
@@ -43,7 +42,7 @@ def _rows(matrix: csr_array) -> Rows:
     return matrix.indptr.astype(np.uint64), columns, matrix.data.astype(np.float32, copy=False)
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@compiled
 def _accumulate(first: int, left: Rows, right: Rows, product: Singles) -> None:
     (starts, links, factors), (right_starts, columns, values) = left, right
     for row in range(first, len(product), TASKS):
@@ -54,7 +53,7 @@ def _accumulate(first: int, left: Rows, right: Rows, product: Singles) -> None:
                 sums[columns[cell]] += factor * values[cell]
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@compiled
 def _select(
     first: int, left: Rows, right: Rows, skip: Rows, width: int, best: Indices, scores: Singles
 ) -> None:

@@ -25,22 +25,26 @@ from cfdb.compute.linear import LinearFit, head_size, positions, signals, with_v
 from cfdb.compute.products import top_of_product
 from cfdb.compute.ranking_trial import Trial, first_in_rows, hold_out
 from cfdb.compute.ratings import Floats, Ratings
+from cfdb.compute.threads import one_blas_thread
 
 MAX_HISTORY = 300
 POPULAR_ITEMS = 200
 NEIGHBORS = 50
 COSINE_SHRINKAGE = 50.0
 JACCARD_SHRINKAGE = 10.0
-# Serving reads every rating of every neighbor, which is too slow where histories are long.
+# Serving reads every rating of every neighbor, so that term must be cheap and gain this share.
 MAX_MEAN_HISTORY_FOR_NEIGHBORS = 50
-PENALTY_STEP = 1.5
+NEIGHBOR_GAIN = 0.005
+# The spectrum is scaled so that noise has eigenvalues near 1.
+FIRST_PENALTY = 2.0
+PENALTY_STEP = 1.4
 
 # The weights that are tried for each term. The search starts from, and leans toward, START.
 LADDERS = {
-    "tail": (0, 0.25, 1, 2, 4, 8, 16, 64),
+    "tail": (0, 0.25, 1, 2, 4, 8, 32),
     "newcomer": (0, 0.1, 0.25, 0.5, 1, 2, 4, 16),
     "popular": (0, 0.05, 0.1, 0.25, 0.5, 1, 2, 8),
-    "user": (0, 0.1, 0.25, 0.5, 1, 2, 8),
+    "user": (0, 0.02, 0.1, 0.25, 0.5, 1, 4),
 }
 START = {"head": 1.0, "tail": 1.0, "newcomer": 0.25, "popular": 0.0, "user": 0.0}
 BASELINE = dict.fromkeys(START, 0.0) | {"popular": 1.0}
@@ -64,20 +68,24 @@ class RankingModel:
         return self.ndcg > self.baseline_ndcg
 
 
-def learn_ranking(ratings: Ratings, progress: Callable[[str], None] | None = None) -> RankingModel:
-    """`progress` is told the name of each stage as it starts."""
-    report = progress or (lambda stage: None)
+def learn_ranking(
+    ratings: Ratings, progress: Callable[[float], None] | None = None
+) -> RankingModel:
+    """`progress` is told the share of the work that is done."""
+    report = progress or (lambda share: None)
     size = head_size(len(ratings))
-    report("validating the ranking")
-    penalty, blend, ndcg, baseline_ndcg = _validate(ratings, size)
+    # Two thirds of the head give the same settings at a third of the cost.
+    penalty, blend, ndcg, baseline_ndcg = _validate(ratings, 2 * size // 3)
     if ndcg <= baseline_ndcg:
+        report(1.0)
         nothing = csr_array((ratings.shape[1],) * 2, dtype=np.float32)
         return RankingModel(nothing, 0.0, 0.0, 1.0, 0.0, ndcg, baseline_ndcg)
-    report("fitting the ranking")
+    report(0.6)
     fit = LinearFit(ratings, size)
     weights = fit.head_weights(penalty)
     if blend["tail"]:
         weights += blend["tail"] * fit.tail_weights()
+    report(1.0)
     return RankingModel(
         weights, 1.0, blend["user"], blend["popular"], blend["newcomer"], ndcg, baseline_ndcg
     )
@@ -93,40 +101,36 @@ def _validate(ratings: Ratings, size: int) -> tuple[float, dict[str, float], flo
     histories = first_in_rows(histories, -histories.data, MAX_HISTORY)
     penalty = _choose_penalty(fit, trial, histories)
 
-    # Each term is a product with a row per case, and the unit in which its weight is tried.
+    # Each term is a product with a row per case.
     terms = {
         "head": _multiplied(histories, fit.head_weights(penalty)),
         "tail": _multiplied(histories, fit.tail_weights()),
         **_popular_terms(trial),
     }
-    units = dict.fromkeys(START, 1.0)
-    if ratings.implicit:
-        typical = float(positions(trial.histories).mean()) or 1.0
-        units |= {"tail": 1 / typical, "user": 1 / typical}
     if len(ratings) <= MAX_MEAN_HISTORY_FOR_NEIGHBORS * ratings.shape[0]:
         terms["user"] = _multiplied(*_neighbor_term(trial))
     right = vstack([right for _, right in terms.values()], format="csr")
 
     def quality(blend: dict[str, float]) -> Floats:
-        parts = [blend[name] * units[name] * left for name, (left, _) in terms.items()]
+        parts = [blend[name] * left for name, (left, _) in terms.items()]
         left = hstack(parts, format="csr")
         left.eliminate_zeros()
         return trial.ndcg_of_product(left, right)
 
-    blend, ndcg = _choose_blend(quality, [name for name in LADDERS if name in terms])
-    blend = {name: weight * units[name] for name, weight in blend.items()}
+    with one_blas_thread():  # set once, not for each of the many products
+        blend, ndcg = _choose_blend(quality, [name for name in LADDERS if name in terms])
+    # The final fit has more ratings to go on, so it needs less of a penalty.
+    penalty *= len(trial.training) / len(ratings)
     return penalty, blend, float(ndcg.mean()), float(quality(BASELINE).mean())
 
 
 def _choose_penalty(fit: LinearFit, trial: Trial, histories: csr_array) -> float:
     """Climbs a geometric ladder, then takes the top of the parabola through the best three."""
     projected = fit.project(histories[: trial.whole])
-    strongest = float(fit.spectrum[0]) or 1.0
-    start = max(float(fit.spectrum[len(fit.spectrum) // 25]), strongest / 100)
 
     @cache
     def quality(rung: int) -> float:
-        scores = fit.dense_scores(projected, start * PENALTY_STEP**rung)
+        scores = fit.dense_scores(projected, FIRST_PENALTY * PENALTY_STEP**rung)
         return float(trial.ndcg_of_scores(scores, fit.head).mean())
 
     rung = 0
@@ -135,7 +139,7 @@ def _choose_penalty(fit: LinearFit, trial: Trial, histories: csr_array) -> float
             rung += step
     below, best, above = quality(rung - 1), quality(rung), quality(rung + 1)
     shift = (above - below) / (4 * best - 2 * (above + below)) if best > max(below, above) else 0
-    return float(start * PENALTY_STEP ** (rung + shift))
+    return float(FIRST_PENALTY * PENALTY_STEP ** (rung + shift))
 
 
 def _choose_blend(
@@ -153,7 +157,8 @@ def _choose_blend(
                 if tried.mean() < reached:
                     break
                 reached, gains = tried.mean(), tried - best
-                if gains.mean() > gains.std() / np.sqrt(len(gains)):
+                price = NEIGHBOR_GAIN * best.mean() if name == "user" and not blend[name] else 0
+                if gains.mean() > price + gains.std() / np.sqrt(len(gains)):
                     blend, best = blend | {name: weight}, tried
             if blend[name] != ladder[origin]:
                 break
