@@ -19,8 +19,8 @@ from cfdb.ingest.sheet import HEAD_ROWS, HeaderSearch, Sheet, from_grid
 
 MAX_ROWS = 1_048_576
 _MAX_CELL_CHARACTERS = 32_767
-# What XML cannot hold, and text that would be taken for the escape of it.
-_NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})|^\s")
+# What XML cannot hold, what looks like an escape, and outer spaces, which reading would drop.
+_NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})|^\s|\s\Z")
 
 
 def read_excel(path: Path, name: str | None, search: HeaderSearch) -> Sheet:
@@ -57,7 +57,7 @@ def _choose(path: Path, book: Any, name: str | None) -> Any:
 def _text(cell: Any) -> str:
     text = cell_text(cell.value) or ""
     if isinstance(cell.value, str):
-        return str(unescape(text))
+        return str(unescape(text.strip()))
     if text.isdecimal() and set(cell.number_format) == {"0"}:  # 7, shown as 007
         return text.zfill(len(cell.number_format))
     return text

@@ -119,11 +119,12 @@ def test_excel_ids_are_read_as_shown_from_the_chosen_sheet(tmp_path):
     sheet = book.create_sheet("data")
     sheet.append(["user", "item", "rating"])
     sheet.append([7.0, 7, 4.125])
+    sheet.append([" ada ", "x", 1])
     sheet["B2"].number_format = "000"
     book.save(tmp_path / "a.xlsx")
     with pytest.raises(InvalidInput, match="--sheet"):
         parse(tmp_path / "a.xlsx")
-    assert rows(tmp_path / "a.xlsx", sheet="data") == [("7", "007", 4.125)]
+    assert rows(tmp_path / "a.xlsx", sheet="data") == [("7", "007", 4.125), ("ada", "x", 1)]
 
 
 @pytest.mark.parametrize(
