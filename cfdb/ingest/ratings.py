@@ -121,4 +121,4 @@ def _without_unused(
     used[indices] = True
     if used.all():
         return ids, indices
-    return ids.filter(used), (np.cumsum(used, dtype=np.int32) - np.int32(1))[indices]
+    return ids.filter(pa.array(used)), (np.cumsum(used, dtype=np.int32) - np.int32(1))[indices]

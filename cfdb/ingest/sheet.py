@@ -16,6 +16,8 @@ from cfdb.ingest.options import spelled
 
 HEAD_ROWS = 100
 _TOTALS = {"Total", "Totals", "TOTAL", "Grand Total", "Sum", "Average"}
+# What stands in the corner of a matrix, whose other headings may all be numbers.
+_CORNERS = {"", "id", "name"}
 _TIME_OF_DAY = re.compile(r"\d:\d\d")
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?")
 
@@ -107,7 +109,15 @@ class HeaderSearch:
             if len(filled[at]) == width > 2 and self._is_data(row):
                 break
         first = _first_broad(filled)
-        return 0 if self._is_data(head[first]) else first + 1
+        if self._is_data(head[first]):
+            return 0
+        by_position = any(str(self.options.get(role)).isdecimal() for role in self.roles)
+        if by_position and not (self._roles_named(head[first]) or any(map(self._is_data, head))):
+            raise InvalidInput(
+                f"Row {first + 1} could be a header or data: {head[first][:5]}. "
+                f"Set {spelled('header_row')} to {first + 1}, or to 0 if it is data."
+            )
+        return first + 1
 
     def _roles_named(self, row: Sequence[str]) -> int:
         return sum(
@@ -117,12 +127,11 @@ class HeaderSearch:
 
     def _is_data(self, row: Sequence[str]) -> bool:
         words = self.options.get("values")
-        has_value = any(
-            _NUMBER.fullmatch(cell) or (isinstance(words, Mapping) and cell in words)
-            for cell in row
+        words = words if isinstance(words, Mapping) else {}
+        text = [cell for cell in row if not (_NUMBER.fullmatch(cell) or cell in words)]
+        return (
+            len(text) < len(row) and not self._roles_named(text) and row[0].lower() not in _CORNERS
         )
-        has_names = self._roles_named([cell for cell in row if not cell.isdecimal()])
-        return has_value and not has_names and bool(row[0])
 
 
 def _first_broad(filled: list[set[int]]) -> int:

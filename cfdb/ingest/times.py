@@ -38,6 +38,8 @@ def read_times(column: Column, time_format: str | None) -> Times:
     pattern = None if time_format in _MICROSECONDS else time_format
     if pa.types.is_timestamp(column.cells.type) or pa.types.is_date(column.cells.type):
         return np.asarray(column.cells.cast(pa.timestamp("us"), safe=False))
+    if pa.types.is_duration(column.cells.type):
+        column.refuse(pc.is_valid(column.cells), "is a duration, not a time. Drop the column.")
     if not pattern:
         if not is_number(column.cells):
             column = column.as_text()

@@ -48,6 +48,10 @@ def test_rows_marked_as_missing_are_skipped(saved):
     assert parse(path, **options).skipped == 2
 
 
+def test_words_stand_for_ratings_without_a_header(saved):
+    assert rows(saved("a,x,like\n"), values={"like": 1}) == [("a", "x", 1)]
+
+
 def test_a_matrix_is_read_either_way_round(saved):
     path = saved("Likes\n,007,7,unrated\nada,+,?,NA\nNA,-,+,\n")
     options = {"missing": "?", "values": {"+": 1, "-": 0}}
@@ -109,8 +113,10 @@ def test_a_scale_or_missing_settles_doubtful_values(saved):
         (TIMED + "a,x,1,2024-02-30\n", {}, "row 2.*not a date"),
         ("wer,was,note\na,x,1\n", {}, "no user column.*'wer'.*--user"),
         ("user,item,score,stars\na,x,1,2\n", {}, "3 and 4.*--rating"),
+        ("a,x\nb,y\n", {"implicit": True, "user": 1, "item": 2}, "header or data.*--header-row"),
         ("1,2,1700000000\n", {"implicit": True}, "looks like a time"),
         ("user,Dune,Heat\na,1,2\n", {}, "--layout"),
+        ("Name,1,2\nada,5,3\n", {}, "--layout"),
         (",10,20\n1,1,2\n", {}, "--layout"),
         ("1,5,4,3\n2,1,1,2\n", {}, "--layout"),
         ("1,5,4,3,2\n2,1,1,2,2\n", {}, "--layout"),
@@ -141,6 +147,7 @@ def test_refusals_name_the_cause(saved, text, options, message):
         ("user", [1, 1e17], "row 2.*lost digits"),
         ("rating", [1, float("nan")], "row 2, column 'rating'"),
         ("rating", [1, float("-inf")], "row 2.*-inf"),
+        ("time", pd.to_timedelta([1, 2], "s"), "row 1.*duration"),
         ("rating", [1, "high"], "row 2.*'high'"),
     ],
 )
