@@ -1,0 +1,129 @@
+"""One psycopg connection, speaking to one schema and raising cfdb's errors."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+
+import psycopg
+from psycopg import errors
+from psycopg.pq import TransactionStatus
+from psycopg.rows import tuple_row
+
+from cfdb.errors import (
+    CfdbError,
+    Conflict,
+    InvalidInput,
+    NotPermitted,
+    SchemaMismatch,
+    Unavailable,
+)
+from cfdb.schema.names import in_schema
+
+Parameters = Sequence[Any] | Mapping[str, Any] | None
+Row = tuple[Any, ...]
+Chunks = Iterable[bytes | memoryview]
+
+# A build can compute for minutes in the middle of its transaction.
+_BEGIN = (
+    "BEGIN ISOLATION LEVEL {}; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;"
+    "SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL jit = off"
+)
+
+
+def translated(error: psycopg.Error) -> CfdbError:
+    message = error.diag.message_primary or " ".join(str(error).split())
+    if isinstance(error, errors.DataError | errors.CheckViolation | errors.NotNullViolation):
+        return InvalidInput(message)
+    if isinstance(error, errors.InsufficientPrivilege):
+        return NotPermitted(f"{message}. An administrator can allow it with `cfdb grant`.")
+    if isinstance(error, errors.ReadOnlySqlTransaction):
+        return NotPermitted(f"{message}. Make this call on the primary, with writing allowed.")
+    if isinstance(error, errors.DeadlockDetected | errors.SerializationFailure):
+        return Conflict(f"{message}. Retry the transaction.")
+    if isinstance(error, errors.InvalidSchemaName | errors.UndefinedTable):
+        return SchemaMismatch(f"{message}. Run `cfdb migrate` or call migrate().")
+    if isinstance(error, psycopg.OperationalError):
+        return Unavailable(f"PostgreSQL did not serve the call: {message}")
+    return CfdbError(f"PostgreSQL refused the call: {message}")
+
+
+class Link:
+    """SQL given to it is written for the schema `cfdb`."""
+
+    def __init__(self, connection: Any, schema: str) -> None:
+        self.connection = connection
+        self.schema = schema
+
+    @property
+    def outside_transaction(self) -> bool:
+        """Whether each statement commits by itself, so that cfdb may run transactions of its own."""
+        status = self.connection.pgconn.transaction_status
+        return bool(self.connection.autocommit and status == TransactionStatus.IDLE)
+
+    def for_schema(self, schema: str) -> Self:
+        other = object.__new__(type(self))
+        other.__dict__.update(self.__dict__, schema=schema)
+        return other
+
+    def rows(self, sql: str, parameters: Parameters = None, *, binary: bool = False) -> list[Row]:
+        try:
+            return self._execute(in_schema(sql, self.schema), parameters, binary)
+        except psycopg.Error as error:
+            raise translated(error) from error
+        except UnicodeEncodeError as error:
+            raise InvalidInput(f"An argument is not valid text: {error.reason}.") from error
+
+    def run(self, sql: str, parameters: Parameters = None) -> None:
+        self.rows(sql, parameters)
+
+    def value(self, sql: str, parameters: Parameters = None) -> Any:
+        rows = self.rows(sql, parameters)
+        return rows[0][0] if rows else None
+
+    def script(self, sql: str) -> None:
+        """Runs statements exactly as written. Use it for SQL that holds a user's names."""
+        try:
+            self._execute(sql, None, False)
+        except psycopg.Error as error:
+            raise translated(error) from error
+
+    def copy(self, sql: str, chunks: Chunks) -> None:
+        try:
+            self._copy(in_schema(sql, self.schema), chunks)
+        except psycopg.Error as error:
+            raise translated(error) from error
+
+    @contextmanager
+    def transaction(self, isolation: str = "READ COMMITTED") -> Iterator[None]:
+        """All or nothing: a transaction of its own, or a savepoint inside the open one."""
+        if self.outside_transaction:
+            begin, commit, undo = _BEGIN.format(isolation), "COMMIT", "ROLLBACK"
+        else:
+            begin, commit = "SAVEPOINT cfdb", "RELEASE cfdb"
+            undo = "ROLLBACK TO cfdb; RELEASE cfdb"
+        self.script(begin)
+        try:
+            yield
+        except BaseException:
+            with suppress(CfdbError):  # The first error says more than a lost connection does.
+                self.script(undo)
+            raise
+        self.script(commit)
+
+    def call(self, sql: str, parameters: Parameters = None) -> list[Row]:
+        """One statement whose failure leaves the caller's transaction usable."""
+        if self.outside_transaction:
+            return self.rows(sql, parameters)
+        with self.transaction():
+            return self.rows(sql, parameters)
+
+    def _execute(self, sql: str, parameters: Parameters, binary: bool) -> list[Row]:
+        # Our own cursor class, whatever the caller's is; unprepared, for transaction pooling.
+        with psycopg.Cursor(self.connection, row_factory=tuple_row) as cursor:
+            cursor.execute(sql, parameters, prepare=False, binary=binary)
+            return [] if cursor.rownumber is None else cursor.fetchall()
+
+    def _copy(self, sql: str, chunks: Chunks) -> None:
+        with psycopg.Cursor(self.connection) as cursor, cursor.copy(sql) as copy:
+            for chunk in chunks:
+                copy.write(chunk)

@@ -1,0 +1,93 @@
+"""The public tables, for ORM queries and joins.
+
+They are declared in the schema `cfdb`. For another schema, give the engine or session
+`execution_options(schema_translate_map={"cfdb": "other"})`.
+"""
+
+from datetime import datetime
+
+from sqlalchemy import CheckConstraint, DateTime, Double, Index, MetaData, Text, func, text
+from sqlalchemy.dialects.postgresql import ARRAY
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from cfdb.limits import MAX_ID_BYTES, MAX_RATING
+from cfdb.schema.names import DEFAULT_SCHEMA
+
+# Bytewise order is fast, the same on every server, and the order that breaks ties.
+Id = Text(collation="C")
+Moment = DateTime(timezone=True)
+
+
+def _usable_id(column: str) -> CheckConstraint:
+    return CheckConstraint(
+        f"octet_length({column}) BETWEEN 1 AND {MAX_ID_BYTES}", name=f"{column}_has_usable_length"
+    )
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(schema=DEFAULT_SCHEMA)
+
+
+class User(Base):
+    __tablename__ = "users"
+    __table_args__ = (_usable_id("user_id"),)
+
+    user_id: Mapped[str] = mapped_column(Id, primary_key=True)
+    trusted: Mapped[bool | None]
+    created_at: Mapped[datetime] = mapped_column(Moment, server_default=func.now())
+
+
+class Item(Base):
+    __tablename__ = "items"
+    __table_args__ = (
+        _usable_id("item_id"),
+        CheckConstraint(f"weight BETWEEN 0 AND {MAX_RATING:.0f}", name="weight_is_usable"),
+    )
+
+    item_id: Mapped[str] = mapped_column(Id, primary_key=True)
+    title: Mapped[str | None] = mapped_column(Text)
+    tags: Mapped[list[str]] = mapped_column(ARRAY(Text), server_default="{}")
+    available: Mapped[bool] = mapped_column(server_default=text("true"))
+    weight: Mapped[float] = mapped_column(Double, server_default=text("1"))
+    created_at: Mapped[datetime] = mapped_column(Moment, server_default=func.now())
+
+
+class Rating(Base):
+    """There are no foreign keys: triggers create the ids and cascade the deletes."""
+
+    __tablename__ = "ratings"
+    __table_args__ = (
+        _usable_id("user_id"),
+        _usable_id("item_id"),
+        CheckConstraint(f"abs(rating) <= {MAX_RATING:.0f}", name="rating_is_finite"),
+        Index("ratings_by_item", "item_id", "user_id", postgresql_include=["rating"]),
+        Index("ratings_by_time", "rated_at"),
+    )
+
+    user_id: Mapped[str] = mapped_column(Id, primary_key=True)
+    item_id: Mapped[str] = mapped_column(Id, primary_key=True)
+    rating: Mapped[float] = mapped_column(Double)
+    rated_at: Mapped[datetime] = mapped_column(Moment, server_default=func.now())
+
+    user: Mapped[User | None] = relationship(
+        primaryjoin="foreign(Rating.user_id) == User.user_id", viewonly=True
+    )
+    item: Mapped[Item | None] = relationship(
+        primaryjoin="foreign(Rating.item_id) == Item.item_id", viewonly=True
+    )
+
+
+class Dismissal(Base):
+    __tablename__ = "dismissals"
+    __table_args__ = (Index("dismissals_by_item", "item_id"),)
+
+    user_id: Mapped[str] = mapped_column(Id, primary_key=True)
+    item_id: Mapped[str] = mapped_column(Id, primary_key=True)
+
+
+class ItemAlias(Base):
+    __tablename__ = "item_aliases"
+    __table_args__ = (Index("item_aliases_by_item", "item_id"),)
+
+    alias: Mapped[str] = mapped_column(Id, primary_key=True)
+    item_id: Mapped[str] = mapped_column(Id)

@@ -1,0 +1,96 @@
+"""Renders cfdb/sql/ for one schema.
+
+In those files `cfdb.` stands for the schema, and a file that says `@side@` and `@other@` is
+installed twice, for users and for items. The lines from `@each_measure@` to `@end@` are repeated
+for every `@measure@`. The other placeholders are the constants below.
+"""
+
+import hashlib
+import re
+from functools import cache
+from pathlib import Path
+
+from cfdb import limits
+from cfdb.schema.names import in_schema, lock_key, quoted
+from cfdb.schema.version import OLDEST_CLIENT, VERSION
+
+_MEASURES = ("cosine", "pearson", "adjusted_cosine", "jaccard", "agreement", "custom")
+
+
+def _planner(scans: str, hashes: str, merges: str, plans: str) -> str:
+    return (
+        f"SET enable_seqscan = {scans} SET enable_bitmapscan = {scans} "
+        f"SET enable_hashjoin = {hashes} SET enable_mergejoin = {merges} "
+        f"SET plan_cache_mode = {plans}"
+    )
+
+
+_CONSTANTS = {
+    # The queues swing between empty and huge, and a fresh load has no statistics yet. So each
+    # function says how its statements are to be planned, and keeps those plans.
+    "by_index": _planner("off", "off", "off", "force_generic_plan"),
+    "by_hash": _planner("on", "on", "off", "force_generic_plan")
+    + " SET random_page_cost = 1 SET work_mem = '64MB' SET enable_memoize = off",
+    "by_scan": _planner("on", "on", "on", "force_custom_plan") + " SET work_mem = '64MB'",
+    "definer": "SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off "
+    "SET max_parallel_workers_per_gather = 0",
+    "list_options": "method text DEFAULT 'hybrid', rank_by text DEFAULT 'relevance', "
+    "k integer DEFAULT NULL, include_seen boolean DEFAULT false, tags text[] DEFAULT NULL, "
+    'among text[] DEFAULT NULL, exclude text[] DEFAULT NULL, "offset" integer DEFAULT 0, '
+    "freshness float8 DEFAULT 0, diversity float8 DEFAULT 0",
+    "max_id_bytes": limits.MAX_ID_BYTES,
+    "max_results": limits.MAX_RESULTS,
+    "max_neighbors": limits.MAX_NEIGHBORS,
+    "max_list": limits.MAX_LIST,
+    "max_rating": limits.MAX_RATING,
+    "version": VERSION,
+    "oldest_client": OLDEST_CLIENT,
+}
+
+
+def _filled(sql: str, **values: object) -> str:
+    return re.sub(r"@(\w+)@", lambda found: str(values.get(found[1], found[0])), sql)
+
+
+def _files_in_order() -> list[Path]:
+    folder = Path(__file__).parents[1] / "sql"
+    lines = (folder / "order.txt").read_text("utf-8").splitlines()
+    listed = [folder / line for line in lines if line and not line.startswith("#")]
+    rest = listed.index(folder / "*")
+    return listed[:rest] + sorted(set(folder.rglob("*.sql")) - set(listed)) + listed[rest + 1 :]
+
+
+@cache
+def _template() -> str:
+    parts = []
+    for path in _files_in_order():
+        sql = re.sub(
+            r"@each_measure@(.*?)@end@",
+            lambda block: "".join(_filled(block[1], measure=name) for name in _MEASURES),
+            path.read_text("utf-8"),
+            flags=re.DOTALL,
+        )
+        if "@side@" in sql:
+            sql = _filled(sql, side="user", other="item") + _filled(sql, side="item", other="user")
+        parts.append(sql)
+    return _filled("\n".join(parts), **_CONSTANTS)
+
+
+def digest() -> str:
+    return hashlib.sha256(_template().encode()).hexdigest()[:16]
+
+
+def defined(kind: str) -> list[str]:
+    """The names of every FUNCTION, VIEW or TYPE that the files create."""
+    return sorted(set(re.findall(rf"CREATE (?:OR REPLACE )?{kind} cfdb\.(\w+)", _template())))
+
+
+def render(schema: str) -> str:
+    public = [name for name in defined("FUNCTION") if not name.startswith("_")]
+    return _filled(
+        in_schema(_template(), schema),
+        schema=quoted(schema),
+        schema_key=lock_key(schema),
+        digest=digest(),
+        public_functions=f"ARRAY{public}",
+    )
