@@ -1,0 +1,26 @@
+-- Only the holder of the upkeep lock changes a cache. Writers only ever try it.
+CREATE OR REPLACE FUNCTION cfdb._try_upkeep_lock() RETURNS boolean
+LANGUAGE sql AS $$ SELECT pg_try_advisory_xact_lock(@schema_key@, 1) $$;
+
+-- A snapshot older than the lock would miss what its last holder wrote.
+CREATE OR REPLACE FUNCTION cfdb._sees_latest_commits() RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT current_setting('transaction_isolation') IN ('read committed', 'read uncommitted')
+$$;
+
+CREATE OR REPLACE FUNCTION cfdb._wait_for_lock(number integer) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT cfdb._sees_latest_commits() THEN
+        PERFORM cfdb._refuse('caches can only be rebuilt in a READ COMMITTED transaction; '
+                             'make this call outside the current one');
+    END IF;
+    PERFORM pg_advisory_xact_lock(@schema_key@, number);
+END $$;
+
+CREATE OR REPLACE FUNCTION cfdb._lock_upkeep() RETURNS void
+LANGUAGE sql AS $$ SELECT cfdb._wait_for_lock(1) $$;
+
+-- Builds and changes of settings take turns. Take this one before the upkeep lock.
+CREATE OR REPLACE FUNCTION cfdb._lock_builds() RETURNS void
+LANGUAGE sql AS $$ SELECT cfdb._wait_for_lock(2) $$;

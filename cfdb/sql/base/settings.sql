@@ -1,0 +1,30 @@
+-- A stored null means the default. No row is seeded, so a data-only dump restores cleanly.
+CREATE OR REPLACE VIEW cfdb.settings AS
+SELECT coalesce(feedback, 'explicit') AS feedback,
+       scale,
+       coalesce(k, 50) AS k,
+       coalesce(similarity, CASE feedback WHEN 'implicit' THEN 'jaccard' ELSE 'cosine' END)
+           AS similarity,
+       coalesce(shrinkage, 10) AS shrinkage,
+       coalesce(damping, 5) AS damping,
+       coalesce(neighbor_damping, 1) AS neighbor_damping,
+       agreement_function,
+       coalesce(write_budget, 1200000) AS write_budget,
+       half_life,
+       coalesce(shilling_defense, true) AS shilling_defense
+FROM (SELECT) one LEFT JOIN cfdb._settings ON singleton;
+
+-- Lists keep slack beyond k, so that losing a neighbor rarely means recomputing the list.
+CREATE OR REPLACE FUNCTION cfdb._capacity(k integer) RETURNS integer
+LANGUAGE sql IMMUTABLE AS $$ SELECT k + greatest(k / 2, 2) $$;
+
+CREATE OR REPLACE FUNCTION cfdb._check_on_scale(rating float8, settings cfdb.settings, argument text)
+RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT CASE
+        WHEN settings.feedback = 'implicit' AND rating < 0
+        THEN cfdb._refuse(format('%s is %s, but a count cannot be negative', argument, rating))
+        WHEN rating NOT BETWEEN settings.scale[1] AND settings.scale[2]
+        THEN cfdb._refuse(format('%s is %s, outside the scale of %s to %s; correct it or configure '
+                                 'a wider scale', argument, rating, settings.scale[1], settings.scale[2]))
+    END
+$$;

@@ -1,0 +1,1 @@
+CREATE OR REPLACE FUNCTION cfdb._apply_inbox() RETURNS void LANGUAGE sql AS $$ SELECT $$;

@@ -1,0 +1,39 @@
+-- Puts a changed @side@ at its new place in the lists of `takers`, and takes it out of those of
+-- `losers`. A list holds every pair that ranks at or above its last entry (every positive pair if it
+-- is `complete`), so it stays exact. One that falls below k is queued to be refilled.
+CREATE OR REPLACE FUNCTION cfdb._offer_@side@(
+    self text, takers text[], offers float8[], losers text[], k integer, since timestamptz
+) RETURNS void LANGUAGE plpgsql @by_index@ AS $$
+DECLARE
+    capacity integer := cfdb._capacity(k);
+BEGIN
+    WITH spliced AS (
+        UPDATE cfdb._@side@_lists list
+        SET (neighbors, similarities, complete) = (
+            SELECT CASE WHEN offer IS NULL THEN ids
+                        ELSE (ids[:above] || self || ids[above + 1:])[:capacity] END,
+                   CASE WHEN offer IS NULL THEN scores
+                        ELSE (scores[:above] || offer || scores[above + 1:])[:capacity] END,
+                   list.complete AND (offer IS NULL OR cardinality(ids) < capacity)
+            FROM (SELECT coalesce(array_position(list.neighbors, self), capacity + 1) AS place
+                  OFFSET 0) old,
+                 LATERAL (SELECT list.neighbors[:place - 1] || list.neighbors[place + 1:] AS ids,
+                                 list.similarities[:place - 1] || list.similarities[place + 1:] AS scores
+                          OFFSET 0) rest,
+                 LATERAL (SELECT coalesce((
+                              SELECT min(i) - 1 FROM (
+                                  SELECT i FROM (SELECT generate_subscripts(scores, 1) AS i) places
+                                  WHERE scores[i] < offer OR scores[i] = offer AND ids[i] > self
+                                  LIMIT 1) first_below), cardinality(ids)) AS above
+                          OFFSET 0) new)
+        FROM unnest(takers || losers, offers) target (id, offer)
+        WHERE list.@side@_id = target.id AND (offer IS NOT NULL OR self = ANY (list.neighbors))
+        RETURNING list.@side@_id AS id, cfdb._floor(list.similarities, list.complete) AS floor,
+                  cardinality(list.neighbors) < k AND NOT list.complete AS short
+    ), floors AS (
+        UPDATE cfdb._@side@_totals totals SET floor = spliced.floor FROM spliced
+        WHERE totals.@side@_id = spliced.id AND totals.floor IS DISTINCT FROM spliced.floor
+    )
+    INSERT INTO cfdb._queue SELECT 'refill', '@side@', id, since, cfdb._task_overhead()
+    FROM spliced WHERE short ON CONFLICT DO NOTHING;
+END $$;

@@ -1,0 +1,66 @@
+-- Recomputes one @side@'s list and, with `offering`, its place in all the others. Changes nothing if
+-- that takes more than `allowance`. `work` is what it takes; `spent` is what was used finding out.
+CREATE OR REPLACE FUNCTION cfdb._refresh_@side@(
+    id text, offering boolean, allowance float8, since timestamptz, OUT work float8, OUT spent float8
+) LANGUAGE plpgsql @by_index@ AS $$
+DECLARE
+    settings cfdb.settings;
+    capacity integer;
+    keys text[];
+    ratings float8[];
+    joined float8;
+    nearest record;
+    own text[];
+    losers text[] := '{}';
+BEGIN
+    SELECT * INTO settings FROM cfdb.settings;
+    capacity := cfdb._capacity(settings.k);
+    SELECT coalesce(array_agg(@other@_id), '{}'), coalesce(array_agg(rating), '{}') INTO keys, ratings
+    FROM cfdb._counted_ratings WHERE @side@_id = id;
+    SELECT reach.joined, cfdb._search_work(cardinality(keys), reach.joined, totals.@side@s)
+    INTO joined, work FROM cfdb._@side@_reach(keys) reach, cfdb._global_totals totals WHERE singleton;
+    spent := cfdb._search_work(cardinality(keys), 0, 0);
+    IF work > allowance THEN
+        RETURN;
+    END IF;
+
+    -- One more than fits tells whether the list is complete.
+    nearest := cfdb._nearest_@side@s(id, keys, ratings, joined, capacity + 1, offering);
+    spent := work;
+    IF offering THEN
+        losers := ARRAY(SELECT unnest(holders) FROM cfdb._@side@_holders WHERE @side@_id = id
+                        EXCEPT SELECT unnest(nearest.takers) COLLATE "C");
+        work := work + cfdb._splice_work(cardinality(nearest.takers) + cardinality(losers), settings.k);
+        IF work > allowance THEN
+            RETURN;
+        END IF;
+        spent := work;
+        PERFORM cfdb._offer_@side@(id, nearest.takers, nearest.offers, losers, settings.k, since);
+        DELETE FROM cfdb._@side@_holders WHERE @side@_id = id;
+        INSERT INTO cfdb._@side@_holders SELECT id, nearest.takers WHERE nearest.takers <> '{}';
+    END IF;
+
+    IF keys = '{}' THEN
+        DELETE FROM cfdb._@side@_lists WHERE @side@_id = id;
+        UPDATE cfdb._@side@_totals SET floor = NULL WHERE @side@_id = id;
+        RETURN;
+    END IF;
+    own := nearest.neighbors[:capacity];
+    INSERT INTO cfdb._@side@_holders
+    SELECT gained, ARRAY[id] FROM (
+        SELECT unnest(own) COLLATE "C"
+        EXCEPT SELECT unnest(neighbors) FROM cfdb._@side@_lists WHERE @side@_id = id) new (gained);
+    WITH list AS (
+        INSERT INTO cfdb._@side@_lists
+        VALUES (id, cardinality(nearest.neighbors) <= capacity, nearest.similarities[:capacity], own)
+        ON CONFLICT (@side@_id) DO UPDATE
+        SET complete = excluded.complete, similarities = excluded.similarities,
+            neighbors = excluded.neighbors
+        RETURNING similarities, complete
+    )
+    UPDATE cfdb._@side@_totals
+    SET floor = (SELECT cfdb._floor(similarities, complete) FROM list),
+        adjusted_norm = CASE settings.similarity
+            WHEN 'adjusted_cosine' THEN cfdb._adjusted_@side@_norm(id) END
+    WHERE @side@_id = id;
+END $$;

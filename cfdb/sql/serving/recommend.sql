@@ -1,0 +1,78 @@
+-- Checks the options, then ranks and pages. Every list comes through here.
+CREATE OR REPLACE FUNCTION cfdb._page(
+    v cfdb._viewpoint, n integer, rank_by text, include_seen boolean, tags text[], among text[],
+    exclude text[], skip integer, freshness float8, diversity float8
+) RETURNS TABLE (item_id text, score float8, source text, rank integer)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    f cfdb._filter := (cfdb._items(exclude, 'exclude'), tags, cfdb._items(among, 'among'));
+    best cfdb._ranked[];
+BEGIN
+    SELECT coalesce(f.hidden, '{}') || CASE WHEN include_seen THEN '{}' ELSE v.items END
+           || ARRAY(SELECT d.item_id FROM cfdb.dismissals d WHERE d.user_id = v.user_id),
+           cfdb._check_range(n, 0, @max_results@, 'n'), cfdb._check_range(skip, 0, @max_list@, 'offset'),
+           cfdb._check_range(freshness, 0, 1, 'freshness'), cfdb._check_range(diversity, 0, 1, 'diversity'),
+           cfdb._check_choice(rank_by, '{relevance, rating}', 'rank_by'),
+           cfdb._check_size(cardinality(tags), 'tags')
+    INTO f.hidden;
+    IF include_seen THEN
+        PERFORM cfdb._require_ratings_access('include_seen');
+    END IF;
+    IF rank_by = 'rating' THEN
+        best := cfdb._rank_by_rating(cfdb._blend_rating(v), f, skip + n);
+    ELSE
+        best := cfdb._rank_by_relevance(cfdb._blend_relevance(v), f, skip + n);
+    END IF;
+    RETURN QUERY SELECT entry.item_id, entry.score, entry.source, skip + entry.ordinality::integer
+                 FROM unnest(best[skip + 1:]) WITH ORDINALITY entry;
+END $$;
+
+-- The best n items for a user, best first, ties by id.
+CREATE OR REPLACE FUNCTION cfdb.recommend(
+    user_id text, n integer DEFAULT 10, @list_options@
+) RETURNS TABLE (item_id text, score float8, source text, rank integer)
+LANGUAGE plpgsql STABLE ROWS 10 @definer@ @by_index@ AS $$
+DECLARE
+    v cfdb._viewpoint := cfdb._user_viewpoint(user_id, method, k);
+BEGIN
+    RETURN QUERY SELECT * FROM cfdb._page(v, n, rank_by, include_seen, tags, among, exclude, "offset",
+                                          freshness, diversity);
+END $$;
+
+-- The same for a visitor or a basket. Stores nothing.
+CREATE OR REPLACE FUNCTION cfdb.recommend_for(
+    item_ids text[], ratings float8[], n integer DEFAULT 10, @list_options@
+) RETURNS TABLE (item_id text, score float8, source text, rank integer)
+LANGUAGE plpgsql STABLE ROWS 10 @definer@ @by_index@ AS $$
+DECLARE
+    v cfdb._viewpoint := cfdb._visitor_viewpoint(item_ids, ratings, method, k);
+BEGIN
+    RETURN QUERY SELECT * FROM cfdb._page(v, n, rank_by, include_seen, tags, among, exclude, "offset",
+                                          freshness, diversity);
+END $$;
+
+-- The same for many users, or for everyone who has rated.
+CREATE OR REPLACE FUNCTION cfdb.recommend_many(
+    user_ids text[] DEFAULT NULL, n integer DEFAULT 10, @list_options@
+) RETURNS TABLE (user_id text, item_id text, score float8, source text, rank integer)
+LANGUAGE sql STABLE @definer@ AS $$
+    SELECT cfdb._check_size(cardinality(user_ids), 'user_ids'),
+           CASE WHEN user_ids IS NULL THEN cfdb._require_ratings_access('listing every user') END;
+    SELECT asker, list.*
+    FROM unnest(coalesce(user_ids, ARRAY(SELECT t.user_id FROM cfdb._live_user_totals t ORDER BY 1))) asker,
+         cfdb.recommend(asker, n, method, rank_by, k, include_seen, tags, among, exclude, "offset",
+                        freshness, diversity) list
+$$;
+
+-- What is liked lately; all-time popularity breaks ties and fills up.
+CREATE OR REPLACE FUNCTION cfdb.trending(
+    n integer DEFAULT 10, tags text[] DEFAULT NULL, among text[] DEFAULT NULL,
+    exclude text[] DEFAULT NULL, "offset" integer DEFAULT 0
+) RETURNS TABLE (item_id text, score float8, source text, rank integer)
+LANGUAGE plpgsql STABLE ROWS 10 @definer@ @by_index@ AS $$
+DECLARE
+    v cfdb._viewpoint := cfdb._viewpoint_of(NULL, NULL, NULL, 'baseline', NULL);
+BEGIN
+    v.recent_weight := 100;
+    RETURN QUERY SELECT * FROM cfdb._page(v, n, 'relevance', false, tags, among, exclude, "offset", 0, 0);
+END $$;

@@ -1,0 +1,25 @@
+-- Each @side@'s exact totals in this snapshot: the folded ones plus the changes not yet folded.
+CREATE OR REPLACE VIEW cfdb._live_@side@_totals AS
+SELECT @side@_id, sum(n)::bigint AS n, sum(total) AS total, sum(squares) AS squares
+FROM (
+    SELECT @side@_id, n, total, squares FROM cfdb._@side@_totals
+    UNION ALL
+    SELECT @side@_id, sign, sign * rating::numeric, sign * rating::numeric * rating::numeric
+    FROM cfdb._changes
+    WHERE cfdb._counts_for('@side@', user_id IN (SELECT user_id FROM cfdb._set_aside))
+) parts
+GROUP BY @side@_id HAVING sum(n) > 0;
+
+-- One row, also for an unknown @side@, whose bias is 0.
+CREATE OR REPLACE FUNCTION cfdb._@side@_bias(id text, mean float8, damping float8)
+RETURNS TABLE (bias float8) LANGUAGE sql STABLE AS $$
+    SELECT coalesce((SELECT cfdb._bias(n, total, mean, damping)
+                     FROM cfdb._live_@side@_totals WHERE @side@_id = id), 0)
+    OFFSET 0
+$$;
+
+CREATE OR REPLACE VIEW cfdb._@side@_stats AS
+SELECT @side@_id, n, (total / n)::float8 AS mean,
+       cfdb._bias(n, total, (SELECT mean FROM cfdb._overview), (SELECT damping FROM cfdb.settings))
+           AS bias
+FROM cfdb._live_@side@_totals;

@@ -1,0 +1,117 @@
+-- The full name of a function of two ratings that gives a number or a boolean.
+CREATE OR REPLACE FUNCTION cfdb._resolve_agreement_function(name text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    numbers regtype[] := '{float8, float4, numeric, int8, int4, int2}';
+    parts text[] := parse_ident(split_part(name, '(', 1));
+    matches text[];
+BEGIN
+    SELECT array_agg(format('%I.%I(%s)', nspname, proname, oidvectortypes(proargtypes))) INTO matches
+    FROM pg_proc JOIN pg_namespace ON pg_namespace.oid = pronamespace
+    WHERE proname = parts[cardinality(parts)] AND nspname = coalesce(parts[cardinality(parts) - 1], nspname)
+      AND prokind = 'f' AND NOT proretset AND pronargs = 2
+      AND ARRAY[proargtypes[0], proargtypes[1]]::regtype[] <@ numbers
+      AND prorettype = ANY (numbers || 'boolean'::regtype);
+    IF cardinality(matches) IS DISTINCT FROM 1 THEN
+        PERFORM cfdb._refuse(format('agreement_function %L must name exactly one SQL function of two '
+                                    'numbers that returns a number or a boolean; add its schema', name));
+    END IF;
+    RETURN matches[1];
+END $$;
+
+CREATE OR REPLACE FUNCTION cfdb._check_settings(old cfdb.settings, new cfdb.settings) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM cfdb._check_choice(new.feedback, '{explicit, implicit}', 'feedback'),
+            cfdb._check_choice(new.similarity,
+                               '{cosine, pearson, adjusted_cosine, jaccard, agreement}', 'similarity'),
+            cfdb._check_range(new.k, 1, @max_neighbors@, 'k'),
+            cfdb._check_range(new.shrinkage, 0, @max_rating@, 'shrinkage'),
+            cfdb._check_range(new.damping, 0, @max_rating@, 'damping'),
+            cfdb._check_range(new.neighbor_damping, 0, @max_rating@, 'neighbor_damping'),
+            cfdb._check_range(new.write_budget, 0, @max_rating@, 'write_budget'),
+            cfdb._check_range(coalesce(new.half_life, 1), 1e-6, 1e6, 'half_life (in days)');
+    IF new.feedback <> old.feedback AND EXISTS (SELECT FROM cfdb.ratings) THEN
+        PERFORM cfdb._refuse('feedback is fixed once there are ratings; use a second schema');
+    END IF;
+    IF new.scale IS NULL THEN
+        RETURN;
+    ELSIF new.feedback = 'implicit' THEN
+        PERFORM cfdb._refuse('counts have no scale; unset it under implicit feedback');
+    ELSIF (cardinality(new.scale) = 2 AND -@max_rating@ <= new.scale[1] AND new.scale[1] < new.scale[2]
+           AND new.scale[2] <= @max_rating@) IS NOT TRUE THEN
+        PERFORM cfdb._refuse('scale must be two finite numbers, low then high');
+    ELSIF new.scale IS DISTINCT FROM old.scale THEN
+        PERFORM cfdb._check_on_scale(rating, new, format('the stored rating of %L by %L', item_id, user_id))
+        FROM cfdb.ratings WHERE rating NOT BETWEEN new.scale[1] AND new.scale[2] LIMIT 1;
+    END IF;
+END $$;
+
+-- Stores settings, unseen by others until the commit, and says which caches they outdate.
+-- A JSON null restores a default.
+CREATE OR REPLACE FUNCTION cfdb._store_settings(
+    changes jsonb, OUT lists_stale boolean, OUT models_stale boolean, OUT totals_stale boolean
+) LANGUAGE plpgsql AS $$
+DECLARE
+    old cfdb.settings;
+    new cfdb.settings;
+    stored cfdb._settings;
+    name text;
+BEGIN
+    PERFORM cfdb._lock_builds();
+    SELECT * INTO old FROM cfdb.settings;
+    SELECT * INTO stored FROM cfdb._settings;
+    FOR name IN SELECT jsonb_object_keys(changes) LOOP
+        PERFORM cfdb._check_choice(name, ARRAY(SELECT jsonb_object_keys(to_jsonb(old))), 'a setting');
+        BEGIN
+            stored := jsonb_populate_record(stored, jsonb_build_object(name, changes -> name));
+            IF name = 'agreement_function' AND stored.agreement_function IS NOT NULL THEN
+                stored.agreement_function := cfdb._resolve_agreement_function(stored.agreement_function);
+            END IF;
+        EXCEPTION WHEN invalid_text_representation OR numeric_value_out_of_range THEN
+            PERFORM cfdb._refuse(format('%s cannot be %s: %s', name, changes -> name, SQLERRM));
+        END;
+    END LOOP;
+    stored.singleton := true;
+    DELETE FROM cfdb._settings;
+    INSERT INTO cfdb._settings VALUES (stored.*);
+    SELECT * INTO new FROM cfdb.settings;
+    PERFORM cfdb._check_settings(old, new);
+
+    models_stale := (new.feedback, new.scale) IS DISTINCT FROM (old.feedback, old.scale);
+    totals_stale := models_stale OR new.shilling_defense <> old.shilling_defense;
+    lists_stale := (new.k, new.similarity, new.shrinkage, new.agreement_function)
+                   IS DISTINCT FROM (old.k, old.similarity, old.shrinkage, old.agreement_function);
+END $$;
+
+-- Brings the totals in line with the scale and the shilling defense.
+CREATE OR REPLACE FUNCTION cfdb._settle_totals() RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cfdb._lock_upkeep();
+    PERFORM cfdb._fold();
+    PERFORM cfdb._review_everyone();
+    PERFORM cfdb._recount();
+END $$;
+
+-- Changes settings, given as a JSON object, and recomputes what they outdate by SQL alone.
+CREATE OR REPLACE FUNCTION cfdb.configure(settings jsonb) RETURNS void
+LANGUAGE plpgsql @definer@ AS $$
+DECLARE
+    outdated record := cfdb._store_settings(settings);
+BEGIN
+    PERFORM cfdb._lock_upkeep();
+    PERFORM cfdb._fold();
+    IF outdated.totals_stale THEN
+        PERFORM cfdb._settle_totals();
+    END IF;
+    IF outdated.models_stale THEN
+        PERFORM cfdb._clear_models();
+    END IF;
+    IF outdated.lists_stale THEN
+        PERFORM cfdb._rebuild_user_lists(), cfdb._rebuild_item_lists();
+    END IF;
+    IF outdated.totals_stale THEN
+        PERFORM cfdb.refresh();
+    END IF;
+END $$;

@@ -1,0 +1,128 @@
+-- Brings `_set_aside` in line with the operator's trust and the shilling defense, and moves the
+-- ratings of each user whose standing changes out of, or back into, the shared totals.
+CREATE OR REPLACE FUNCTION cfdb._review_standing(ids text[]) RETURNS void
+LANGUAGE plpgsql @by_index@ AS $$
+BEGIN
+    WITH verdicts AS MATERIALIZED (
+        SELECT id, NOT coalesce(
+            (SELECT trusted FROM cfdb.users WHERE user_id = id),
+            NOT ((SELECT shilling_defense FROM cfdb.settings)
+                 AND EXISTS (SELECT FROM cfdb._flagged_users WHERE user_id = id))) AS aside
+        FROM (SELECT DISTINCT unnest(ids) COLLATE "C" AS id) reviewed
+    ), moved AS MATERIALIZED (
+        SELECT * FROM verdicts WHERE aside <> EXISTS (SELECT FROM cfdb._set_aside WHERE user_id = id)
+    ), removed AS (
+        INSERT INTO cfdb._set_aside SELECT id FROM moved WHERE aside
+    ), restored AS (
+        DELETE FROM cfdb._set_aside WHERE user_id = ANY (ARRAY(SELECT id FROM moved WHERE NOT aside))
+    )
+    INSERT INTO cfdb._changes (user_id, item_id, rating, sign, standing)
+    SELECT id, r.item_id, r.rating, CASE WHEN aside THEN -r.sign ELSE r.sign END, true
+    FROM moved, LATERAL (SELECT * FROM cfdb._folded_ratings WHERE user_id = id OFFSET 0) r;
+    IF FOUND THEN
+        PERFORM cfdb._fold_changes();
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION cfdb._review_everyone() RETURNS void
+LANGUAGE sql @by_scan@ AS $$
+    SELECT cfdb._review_standing(ARRAY(
+        SELECT user_id FROM cfdb._flagged_users UNION SELECT user_id FROM cfdb._set_aside
+        UNION SELECT user_id FROM cfdb.users WHERE NOT trusted))
+$$;
+
+-- After a TRUNCATE nothing that was learned or cached holds.
+CREATE OR REPLACE FUNCTION cfdb._start_over() RETURNS void
+LANGUAGE plpgsql @by_scan@ AS $$
+BEGIN
+    PERFORM cfdb._recount();
+    PERFORM cfdb._clear_user_lists(), cfdb._clear_item_lists(), cfdb._clear_models();
+    PERFORM cfdb._publish_user_lists(0, now()), cfdb._publish_item_lists(0, now());
+END $$;
+
+CREATE OR REPLACE FUNCTION cfdb._clear_models() RETURNS void
+LANGUAGE sql @by_scan@ AS $$
+    DELETE FROM cfdb._model;
+    DELETE FROM cfdb._item_weights;
+    DELETE FROM cfdb._item_factors;
+    DELETE FROM cfdb._user_factors;
+    DELETE FROM cfdb._gray_sheep;
+$$;
+
+-- Drops the single rows that builds keep about these users.
+CREATE OR REPLACE FUNCTION cfdb._drop_user_rows(ids text[]) RETURNS void
+LANGUAGE sql AS $$
+    DELETE FROM cfdb._user_factors WHERE user_id = ANY (ids);
+    DELETE FROM cfdb._gray_sheep WHERE user_id = ANY (ids);
+    DELETE FROM cfdb._flagged_users WHERE user_id = ANY (ids);
+$$;
+
+-- A build stores what it read a while ago, which may name users forgotten since.
+CREATE OR REPLACE FUNCTION cfdb._drop_vanished_user_rows() RETURNS void
+LANGUAGE sql @by_scan@ AS $$
+    SELECT cfdb._drop_user_rows(ARRAY(
+        (SELECT user_id FROM cfdb._user_factors UNION ALL SELECT user_id FROM cfdb._gray_sheep
+         UNION ALL SELECT user_id FROM cfdb._flagged_users)
+        EXCEPT SELECT user_id FROM cfdb._user_totals))
+$$;
+
+CREATE OR REPLACE FUNCTION cfdb._apply_event(kind text, side text, ids text[], since timestamptz)
+RETURNS void LANGUAGE plpgsql @by_index@ AS $$
+BEGIN
+    CASE kind
+    WHEN 'truncated' THEN
+        PERFORM cfdb._start_over();
+    WHEN 'trust' THEN
+        PERFORM cfdb._review_standing(ids);
+    WHEN 'aliased' THEN
+        PERFORM cfdb._absorb_alias(id) FROM unnest(ids) id;
+    WHEN 'weight' THEN
+        -- Stamping the item lets a running build see that it read an old weight.
+        UPDATE cfdb._global_totals SET version = version + 1 WHERE singleton;
+        IF (SELECT similarity FROM cfdb.settings) = 'agreement' THEN
+            PERFORM cfdb._queue_item_spread(ids, since);
+        END IF;
+        UPDATE cfdb._item_totals SET version = (SELECT version FROM cfdb._global_totals WHERE singleton)
+        WHERE item_id = ANY (ids);
+    WHEN 'deleted' THEN
+        IF side = 'user' THEN
+            PERFORM cfdb._drop_user_rows(ids);
+            PERFORM cfdb._review_standing(ids);
+        END IF;
+        INSERT INTO cfdb._queue
+        SELECT 'purge', side, gone, since,
+               cfdb._task_overhead() + CASE side WHEN 'user' THEN 15 * users ELSE 0 END
+        FROM unnest(ids) gone, cfdb._global_totals WHERE singleton
+        ON CONFLICT DO NOTHING;
+    ELSE
+        NULL;
+    END CASE;
+    -- A rating may have arrived while its user or item was being deleted.
+    IF kind IN ('deleted', 'unregistered') AND side = 'user' THEN
+        PERFORM cfdb._register_users(ids);
+    ELSIF kind IN ('deleted', 'unregistered') THEN
+        PERFORM cfdb._register_items(ids);
+    END IF;
+END $$;
+
+-- Applies everything that writers have logged, up to queueing the neighbor work.
+-- Returns the users who wrote, latest first. Needs the upkeep lock.
+CREATE OR REPLACE FUNCTION cfdb._fold() RETURNS text[]
+LANGUAGE plpgsql @by_index@ AS $$
+DECLARE
+    writers text[];
+    events cfdb._events[];
+BEGIN
+    PERFORM cfdb._apply_inbox();
+    writers := cfdb._fold_changes();
+    WITH taken AS (DELETE FROM cfdb._events event WHERE kind > '' RETURNING event)
+    SELECT array_agg(event) INTO events FROM taken;
+    IF events IS NULL THEN
+        RETURN writers;
+    END IF;
+    -- An event may have committed after the first fold, together with its changes.
+    writers := cfdb._fold_changes() || writers;
+    PERFORM cfdb._apply_event(kind, side, array_agg(DISTINCT id), min(logged_at))
+    FROM unnest(events) GROUP BY kind, side;
+    RETURN cfdb._fold_changes() || writers;
+END $$;

@@ -1,0 +1,55 @@
+-- Deletes the row of a merged user or item without its cascade, which would also take a rating
+-- that someone has committed under the old id since the move.
+CREATE OR REPLACE FUNCTION cfdb._retire(side text, id text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM set_config('cfdb_@schema_key@.retiring', 'on', true);
+    DELETE FROM cfdb.users WHERE side = 'user' AND user_id = id;
+    DELETE FROM cfdb.items WHERE side = 'item' AND item_id = id;
+    PERFORM set_config('cfdb_@schema_key@.retiring', 'off', true),
+            cfdb._log_event('deleted', side, ARRAY[id]);
+END $$;
+
+-- Joins an anonymous id to an account. The old id is then unknown.
+CREATE OR REPLACE FUNCTION cfdb.merge_users(source text, "into" text) RETURNS void
+LANGUAGE plpgsql @definer@ AS $$
+BEGIN
+    IF cfdb._checked_id(source, 'source') <> cfdb._checked_id("into", 'into') THEN
+        PERFORM cfdb._move_user(source, "into");
+        PERFORM cfdb._retire('user', source);
+    END IF;
+END $$;
+
+-- Joins two ids of one product. The old id stays as an alias, and the target keeps its own fields.
+CREATE OR REPLACE FUNCTION cfdb.merge_items(source text, "into" text) RETURNS void
+LANGUAGE plpgsql @definer@ AS $$
+DECLARE
+    target text;
+BEGIN
+    -- Merges take turns, or two in opposite directions would leave a loop of aliases.
+    LOCK TABLE cfdb.item_aliases IN SHARE ROW EXCLUSIVE MODE;
+    target := cfdb._item("into", 'into');
+    source := cfdb._item(source, 'source');
+    IF source = target THEN
+        RETURN;
+    END IF;
+    INSERT INTO cfdb.items AS kept (item_id, title, tags, available, weight, created_at)
+    SELECT target, title, tags, available, weight, created_at FROM cfdb.items WHERE item_id = source
+    ON CONFLICT (item_id) DO UPDATE
+    SET title = coalesce(kept.title, excluded.title),
+        tags = CASE WHEN kept.tags = '{}' THEN excluded.tags ELSE kept.tags END,
+        created_at = least(kept.created_at, excluded.created_at);
+    UPDATE cfdb.item_aliases SET item_id = target WHERE item_id = source;
+    INSERT INTO cfdb.item_aliases (alias, item_id) VALUES (source, target);
+    PERFORM cfdb._move_item(source, target);
+    PERFORM cfdb._retire('item', source);
+END $$;
+
+-- Merges what plain SQL has written under an alias, unless that would mean waiting.
+CREATE OR REPLACE FUNCTION cfdb._absorb_alias(id text) RETURNS void
+LANGUAGE plpgsql SET lock_timeout = '1ms' AS $$
+BEGIN
+    PERFORM cfdb._move_item(id, item_id) FROM cfdb.item_aliases WHERE alias = id;
+EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+    INSERT INTO cfdb._events (kind, side, id) VALUES ('aliased', 'item', id);
+END $$;
