@@ -1,0 +1,1 @@
+"""Scores methods on held-out ratings, and searches the settings."""

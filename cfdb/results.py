@@ -1,0 +1,60 @@
+"""What the calls return."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import NamedTuple
+
+
+class Recommendation(NamedTuple):
+    item_id: str
+    score: float
+    source: str  # the method that produced the row; filler reads "baseline"
+    title: str | None
+
+
+class Neighbor(NamedTuple):
+    id: str
+    similarity: float
+
+
+class Contribution(NamedTuple):
+    kind: str
+    via: str | None  # the rated item, or the neighbor, that it came through
+    contribution: float
+
+
+@dataclass(frozen=True)
+class LoadReport:
+    read: int
+    added: int
+    replaced: int
+    skipped: int  # repeats of a pair, and cells marked as missing
+    removed: int
+
+
+@dataclass(frozen=True)
+class Status:
+    users: int
+    items: int
+    ratings: int
+    set_aside: int
+    pending: int
+    pending_age: timedelta | None
+    needs_worker: bool
+    worker_running: bool
+    model_age: timedelta | None
+    writes_since_model: int
+    lock_holder: int | None  # the server process that holds the upkeep lock
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    problems: list[str]
+    pending: int  # the lists that these changes will alter were not compared
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __bool__(self) -> bool:
+        return self.ok

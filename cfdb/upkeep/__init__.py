@@ -1,0 +1,1 @@
+"""Keeps the caches: build, refresh, check and the worker."""

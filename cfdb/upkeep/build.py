@@ -1,0 +1,39 @@
+"""Recomputes every cache from the ratings."""
+
+from cfdb.connection import Link
+from cfdb.progress import stage
+from cfdb.schema.settings import read_settings
+from cfdb.upkeep.defense import defend
+from cfdb.upkeep.lists import as_matrix, rebuild_lists
+from cfdb.upkeep.refresh import fold, refresh, vacuum
+from cfdb.upkeep.snapshot import read_snapshot
+from cfdb.upkeep.totals import wrong_totals
+
+
+def build(
+    link: Link, *, learn: bool = True, scheduler: str | None = None, progress: bool = False
+) -> None:
+    with stage("Reading ratings", progress):
+        fold(link)
+        snapshot = read_snapshot(link)
+        outdated = bool(wrong_totals(link, snapshot))
+        if outdated:
+            with link.transaction():
+                link.run("SELECT cfdb._settle_totals()")
+        if read_settings(link)["shilling_defense"]:
+            outdated |= defend(link, snapshot)
+        if outdated:
+            snapshot = read_snapshot(link)
+    lists = rebuild_lists(link, snapshot, scheduler=scheduler, progress=progress)
+    if learn:
+        from cfdb.upkeep.models import learn_models
+
+        item_lists = as_matrix(lists["item"]) if lists else None
+        del lists
+        learn_models(link, snapshot, item_lists, progress)
+    del snapshot
+    with link.transaction():
+        link.run("SELECT cfdb._lock_upkeep()")
+        link.run("SELECT cfdb._register_missing()")
+    refresh(link, may_rebuild=False)
+    vacuum(link, ["_queue", "_user_totals", "_item_totals"])

@@ -1,0 +1,67 @@
+"""Clears the backlog by whichever is cheaper: SQL one entity at a time, or the kernel for all."""
+
+from datetime import datetime
+
+from cfdb.connection import Link
+
+# In the units of sql/upkeep/work.sql. A slice is about a tenth of a second under the lock.
+_SLICE = 1e6
+_REBUILD_START = 2e6
+_REBUILD_PER_RATING = 6
+_REBUILD_PER_ENTITY = 300
+_REBUILD_PER_PAIR = 0.02
+
+# A spread is cheap itself, but queues many entities of the other side.
+_BACKLOG = """
+    SELECT CASE WHEN task = 'spread' THEN other ELSE side END,
+           sum(CASE WHEN task = 'spread' THEN 300 * work ELSE 2 * work END),
+           max(totals.n), max(entities)
+    FROM cfdb._global_totals totals,
+         LATERAL (VALUES ('user', 'item', users), ('item', 'user', items)) sides (side, other, entities)
+         JOIN cfdb._queue USING (side)
+    WHERE task IN ('neighbors', 'refill', 'spread') GROUP BY 1"""
+
+
+def fold(link: Link) -> datetime:
+    """Applies the logs to the totals, and returns a time after all the work that this queued."""
+    with link.transaction():
+        link.run("SELECT cfdb._lock_upkeep()")
+        link.run("SELECT cfdb._fold()")
+        moment: datetime = link.value("SELECT clock_timestamp()")
+    return moment
+
+
+def refresh(link: Link, *, may_rebuild: bool = True) -> None:
+    """Applies everything committed before the call. What is written meanwhile may stay queued."""
+    until = fold(link)
+    if sides := _cheaper_to_rebuild(link):
+        if not may_rebuild:
+            return
+        from cfdb.upkeep.lists import rebuild_lists
+        from cfdb.upkeep.snapshot import read_snapshot
+
+        rebuild_lists(link, read_snapshot(link), sides)
+        vacuum(link, [f"_{side}_{table}" for side in sides for table in ("lists", "holders")])
+    done = True
+    while done:
+        with link.transaction():
+            link.run("SELECT cfdb._lock_upkeep()")
+            done = link.value("SELECT cfdb._work_off(%s, %s)", [until, _SLICE])
+
+
+def _cheaper_to_rebuild(link: Link) -> list[str]:
+    return [
+        side
+        for side, work, ratings, entities in link.rows(_BACKLOG)
+        if work
+        > _REBUILD_START
+        + _REBUILD_PER_RATING * ratings
+        + _REBUILD_PER_ENTITY * entities
+        + _REBUILD_PER_PAIR * entities * min(entities, ratings / 100)
+    ]
+
+
+def vacuum(link: Link, tables: list[str]) -> None:
+    """Frees the space of churning tables sooner than autovacuum would, where this role may."""
+    if link.outside_transaction:
+        link.run(f"VACUUM (ANALYZE, SKIP_LOCKED) {', '.join(f'cfdb.{name}' for name in tables)}")

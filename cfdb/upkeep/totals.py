@@ -1,0 +1,60 @@
+"""Compares the stored totals with those of a snapshot."""
+
+import numpy as np
+
+from cfdb.connection import Link
+from cfdb.upkeep.snapshot import Snapshot, positions
+
+_STORED = """
+    SELECT coalesce(array_agg({side}_id), '{{}}'), array_agg(n), array_agg(total::float8),
+           array_agg(squares::float8), array_agg(likes)
+    FROM cfdb._live_{side}_totals LEFT JOIN (SELECT {side}_id, likes FROM cfdb._{side}_totals) folded
+         USING ({side}_id)"""
+
+_GLOBAL = """
+    SELECT o.n, o.mean, o.unfolded = 0 AND NOT EXISTS (SELECT FROM cfdb._queue WHERE task = 'recount'),
+           o.liked_from, folded.low, folded.high, (SELECT sum(n) FROM cfdb._rating_levels),
+           (coalesce(folded.users, 0), coalesce(folded.items, 0))
+           = ((SELECT count(*) FROM cfdb._user_totals), (SELECT count(*) FROM cfdb._item_totals))
+    FROM cfdb._overview o LEFT JOIN cfdb._global_totals folded ON true"""
+
+
+def described(cache: str, ids: list[str], fault: str) -> list[str]:
+    """One line that names the first few ids, or none if there are none."""
+    more = f" and {len(ids) - 5} more" if len(ids) > 5 else ""
+    return [f"{cache}: {fault} for {', '.join(map(repr, ids[:5]))}{more}"] if ids else []
+
+
+def wrong_totals(link: Link, snapshot: Snapshot) -> list[str]:
+    """Writes made since the snapshot show up as differences, unless both share a transaction."""
+    n, mean, settled, liked_from, low, high, leveled, sized = link.rows(_GLOBAL)[0]
+    values = snapshot.counted.values
+    problems = []
+    if n != len(values) or (n and abs(mean - values.mean()) > 1e-9 * np.abs(values).max()):
+        problems.append(f"global_stats: n {n} and mean {mean} are not those of the ratings")
+    elif not sized or (settled and n and (low, high, leveled) != (values.min(), values.max(), n)):
+        problems.append(
+            "global_stats: the observed scale or the sizes are not those of the ratings"
+        )
+
+    for side, ratings, owners in (
+        ("user", snapshot.everyone, snapshot.everyone.users),
+        ("item", snapshot.counted, snapshot.counted.items),
+    ):
+        ids, given = snapshot.ids(side), ratings.values
+        terms = [None, given, given**2]
+        if settled and n:
+            terms.append(given >= liked_from)
+        fresh = np.array([np.bincount(owners, term, len(ids)) for term in terms], np.float64)
+        names, *columns = link.rows(_STORED.format(side=side), binary=True)[0]
+        places = positions(ids, names)
+        stored = np.zeros_like(fresh)
+        if names:
+            stored[:, places[places >= 0]] = np.array(columns[: len(terms)], float)[:, places >= 0]
+        noise = 1e-10 * (
+            np.abs(fresh) + np.sqrt(fresh[0] * fresh[2]) * (np.arange(len(terms)) == 1)[:, None]
+        )
+        wrong = ids.filter(~(np.abs(stored - fresh) <= noise).all(axis=0)).to_pylist()
+        wrong += [names[place] for place in np.flatnonzero(places < 0)]
+        problems += described(f"{side}_stats", wrong, "the totals are not those of the ratings")
+    return problems
