@@ -1,1 +1,49 @@
 """A collaborative-filtering recommender that lives in PostgreSQL."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from cfdb.errors import (
+    CfdbError,
+    Conflict,
+    InvalidInput,
+    NotPermitted,
+    SchemaMismatch,
+    Unavailable,
+)
+from cfdb.results import CheckReport, Contribution, LoadReport, Neighbor, Recommendation, Status
+
+if TYPE_CHECKING:
+    from cfdb.repository.recommender import Recommender
+    from cfdb.schema.models import Item, Rating, User
+
+__all__ = [
+    "CfdbError",
+    "CheckReport",
+    "Conflict",
+    "Contribution",
+    "InvalidInput",
+    "Item",
+    "LoadReport",
+    "Neighbor",
+    "NotPermitted",
+    "Rating",
+    "Recommendation",
+    "Recommender",
+    "SchemaMismatch",
+    "Status",
+    "Unavailable",
+    "User",
+]
+
+# These load SQLAlchemy, which `cfdb --help` has no use for.
+_LAZY = {
+    "Recommender": "cfdb.repository.recommender",
+    **dict.fromkeys(("Item", "Rating", "User"), "cfdb.schema.models"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'cfdb' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

@@ -1,0 +1,3 @@
+from cfdb.cli import main
+
+main()

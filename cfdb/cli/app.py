@@ -1,0 +1,72 @@
+"""The global options, and the recommender that they name."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cfdb import embedded
+from cfdb.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from cfdb import Recommender
+
+EMBEDDED_FOLDER = Path(".cfdb")
+# Lets -1 be a rating and not an unknown option.
+NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@dataclass
+class _Chosen:
+    url: str | None = None
+    schema: str = "cfdb"
+
+
+chosen = _Chosen()
+
+
+@app.callback()
+def options(
+    url: Annotated[
+        str | None,
+        typer.Option(envvar="CFDB_URL", help="The database. Default: ./.cfdb, embedded."),
+    ] = None,
+    schema: Annotated[str, typer.Option(envvar="CFDB_SCHEMA", help="cfdb's schema.")] = "cfdb",
+) -> None:
+    """A collaborative-filtering recommender that lives in PostgreSQL."""
+    chosen.url, chosen.schema = url, schema
+
+
+def database_url(create: bool = False) -> str:
+    if chosen.url:
+        return chosen.url
+    if not EMBEDDED_FOLDER.exists():
+        if not create:
+            raise InvalidInput(
+                "No database was given. Pass --url, set CFDB_URL, or start with `cfdb load FILE`."
+            )
+        note(f"No --url or CFDB_URL, so creating an embedded PostgreSQL in ./{EMBEDDED_FOLDER}")
+    return embedded.start(EMBEDDED_FOLDER)
+
+
+def recommender(create: bool = False) -> "Recommender":
+    """With `create`, a missing embedded database is made and migrated."""
+    from cfdb import Recommender
+
+    opened = Recommender(database_url(create), chosen.schema)
+    if create and not chosen.url:
+        opened.migrate()
+    return opened
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr)

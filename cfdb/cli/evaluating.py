@@ -1,0 +1,1 @@
+"""The commands for scoring the methods and searching the settings."""

@@ -1,0 +1,82 @@
+"""The commands that read and write files."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from cfdb.cli.app import app, recommender
+from cfdb.cli.bundles import numbers_by_name, taking
+from cfdb.cli.output import Format, Style, show_record
+from cfdb.errors import InvalidInput
+
+Column = Annotated[str | None, Option(help="The column's name, or its position from 1.")]
+
+
+def file_options(
+    encoding: Annotated[str | None, Option(help="Default: UTF-8.")] = None,
+    delimiter: str | None = None,
+    header_row: Annotated[int | None, Option(help="From 1; 0 for no header.")] = None,
+    sheet: Annotated[str | None, Option(help="Of an Excel workbook.")] = None,
+    decimal: Annotated[str | None, Option(help="The decimal mark.")] = None,
+    time_format: Annotated[str | None, Option(help="A strptime pattern, s, ms or us.")] = None,
+) -> None: ...
+
+
+def rating_options(
+    layout: Annotated[str | None, Option(help="long, users-by-items or items-by-users.")] = None,
+    missing: Annotated[list[str] | None, Option(help="A cell that means not rated.")] = None,
+    values: Annotated[list[str] | None, Option(help="CELL=NUMBER; repeat it.")] = None,
+    user: Column = None,
+    item: Column = None,
+    rating: Column = None,
+    at: Column = None,
+) -> None: ...
+
+
+def item_options(
+    item: Column = None,
+    title: Column = None,
+    tags: Column = None,
+    available: Column = None,
+    weight: Column = None,
+    created_at: Column = None,
+) -> None: ...
+
+
+def _existing(file: Path) -> Path:
+    """A mistyped name should not leave a new database behind."""
+    if not file.exists():
+        raise InvalidInput(f"There is no file {file}. Check the path.")
+    return file
+
+
+@app.command()
+@taking(rating_options, file_options)
+def load(
+    file: Path,
+    build: Annotated[bool, Option(help="Build afterwards.")] = True,
+    mode: Annotated[
+        str, Option(help="update named pairs, add to counts, or replace all.")
+    ] = "update",
+    feedback: Annotated[str | None, Option(help="Set explicit or implicit first.")] = None,
+    style: Format = Style.table,
+    **options: Any,
+) -> None:
+    """Load ratings from a file."""
+    if "values" in options:
+        options["values"] = numbers_by_name(options["values"], "+=1")
+    source, opened = _existing(file), recommender(create=True)
+    options["mode"] = mode
+    if feedback:
+        opened.configure(feedback=feedback)
+    show_record(asdict(opened.load(source, build, progress=True, **options)), style)
+
+
+@app.command()
+@taking(item_options, file_options)
+def load_items(file: Path, style: Format = Style.table, **options: Any) -> None:
+    """Load titles, tags and other fields of items from a file."""
+    source = _existing(file)
+    show_record(asdict(recommender().load_items(source, **options)), style)

@@ -1,0 +1,1 @@
+"""The commands for mirroring the application's own tables."""

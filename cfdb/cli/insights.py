@@ -1,0 +1,1 @@
+"""The commands for finding duplicates, fake profiles and gray sheep."""

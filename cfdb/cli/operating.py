@@ -1,0 +1,1 @@
+"""The commands for granting access and exporting."""

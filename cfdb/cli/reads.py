@@ -1,0 +1,128 @@
+"""The commands that predict and list."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from cfdb.cli.app import app, recommender
+from cfdb.cli.bundles import numbers_by_name, taking
+from cfdb.cli.output import Format, Style, show_frame, show_record, show_rows
+from cfdb.errors import InvalidInput
+from cfdb.results import Contribution, Neighbor, Recommendation
+
+Count = Annotated[int, Option("-n", help="How many.")]
+Method = Annotated[str, Option(help="hybrid, user, item, linear, factors or baseline.")]
+
+
+def filters(
+    tags: Annotated[list[str] | None, Option(help="Any of these; repeat the option.")] = None,
+    among: Annotated[list[str] | None, Option(help="Only these items; repeat it.")] = None,
+    exclude: Annotated[list[str] | None, Option(help="Not these items; repeat it.")] = None,
+    offset: Annotated[int, Option(help="Skip this many.")] = 0,
+) -> None: ...
+
+
+def scoring(
+    method: Method = "hybrid",
+    rank_by: Annotated[str, Option(help="relevance or rating.")] = "relevance",
+    k: Annotated[int | None, Option("--k", "-k", help="Fewer neighbors than stored.")] = None,
+) -> None: ...
+
+
+def listing(
+    include_seen: Annotated[bool, Option("--include-seen", help="Rated items too.")] = False,
+    freshness: Annotated[float, Option(help="Favor new items, 0 to 1.")] = 0,
+    diversity: Annotated[float, Option(help="Favor variety, 0 to 1.")] = 0,
+) -> None: ...
+
+
+@app.command()
+@taking(scoring, filters, listing)
+def recommend(user: str, n: Count = 10, style: Format = Style.table, **options: Any) -> None:
+    """The best items for a user."""
+    show_rows(Recommendation._fields, recommender().recommend(user, n, **options), style)
+
+
+@app.command()
+@taking(scoring, filters, listing)
+def recommend_for(
+    ratings: Annotated[list[str], Argument(metavar="ITEM=RATING...")],
+    n: Count = 10,
+    style: Format = Style.table,
+    **options: Any,
+) -> None:
+    """The best items for a visitor or a basket. Stores nothing."""
+    rows = recommender().recommend_for(numbers_by_name(ratings, "dune=5"), n, **options)
+    show_rows(Recommendation._fields, rows, style)
+
+
+@app.command()
+@taking(scoring, filters, listing)
+def recommend_many(
+    users: Annotated[list[str] | None, Argument(help="Default: everyone.")] = None,
+    n: Count = 10,
+    style: Format = Style.table,
+    **options: Any,
+) -> None:
+    """The best items for many users."""
+    show_frame(recommender().recommend_many(users or None, n, **options), style)
+
+
+@app.command()
+@taking(filters)
+def trending(n: Count = 10, style: Format = Style.table, **options: Any) -> None:
+    """What is liked lately."""
+    show_rows(Recommendation._fields, recommender().trending(n, **options), style)
+
+
+@app.command()
+def predict(user: str, item: str, method: Method = "hybrid", style: Format = Style.table) -> None:
+    """The rating that a user would give an item."""
+    prediction = recommender().predict(user, item, method)
+    if style == Style.table:
+        print(f"{prediction:.6g}")
+    else:
+        show_record({"user_id": user, "item_id": item, "prediction": prediction}, style)
+
+
+@app.command()
+def predict_many(pairs: Path, method: Method = "hybrid", style: Format = Style.table) -> None:
+    """Predictions for a CSV file with the columns user_id and item_id."""
+    import pandas as pd
+
+    columns = ["user_id", "item_id"]
+    try:
+        frame = pd.read_csv(pairs, usecols=columns, dtype=str, keep_default_na=False)[columns]
+    except (OSError, ValueError) as error:
+        raise InvalidInput(
+            f"{pairs} is no UTF-8 CSV file of user_id and item_id: {error}"
+        ) from None
+    show_frame(frame.assign(prediction=recommender().predict_many(frame, method)), style)
+
+
+@app.command()
+def similar_users(user: str, n: Count = 10, style: Format = Style.table) -> None:
+    """The users most like this one."""
+    show_rows(Neighbor._fields, recommender().similar_users(user, n), style)
+
+
+@app.command()
+@taking(filters)
+def similar_items(item: str, n: Count = 10, style: Format = Style.table, **options: Any) -> None:
+    """The items most like this one."""
+    show_rows(Neighbor._fields, recommender().similar_items(item, n, **options), style)
+
+
+@app.command()
+@taking(scoring)
+def explain(
+    user: str,
+    item: str,
+    neighbors: Annotated[bool, Option("--neighbors", help="Name other users.")] = False,
+    style: Format = Style.table,
+    **options: Any,
+) -> None:
+    """The parts that add up to an item's score."""
+    rows = recommender().explain(user, item, neighbors=neighbors, **options)
+    show_rows(Contribution._fields, rows, style)

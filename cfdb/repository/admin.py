@@ -1,0 +1,121 @@
+"""Setting up, loading and keeping the caches. The heavy libraries load on first use."""
+
+import json
+import threading
+from dataclasses import fields
+from typing import Any, Literal, Unpack
+
+from cfdb.errors import InvalidInput
+from cfdb.ingest.options import ItemOptions, RatingOptions, Source
+from cfdb.progress import stage
+from cfdb.repository.base import Base
+from cfdb.results import CheckReport, LoadReport, Status
+from cfdb.schema.settings import Settings, read_settings
+from cfdb.upkeep.configure import configure
+from cfdb.upkeep.refresh import refresh
+
+
+class Admin(Base):
+    def migrate(self) -> None:
+        """Creates or upgrades the schema. Safe to repeat, and to run from many processes."""
+        from cfdb.schema.migrate import migrate
+
+        with self._lender.lend(self.schema) as link:
+            migrate(link)
+
+    def uninstall(self) -> None:
+        """Removes cfdb and all its data from the database."""
+        from cfdb.schema.migrate import uninstall
+
+        with self._lender.lend(self.schema) as link:
+            uninstall(link)
+        self._schema_checked = False
+
+    def settings(self) -> Settings:
+        with self._link() as link:
+            return read_settings(link)
+
+    def configure(self, *, progress: bool = False, **settings: Any) -> None:
+        """Changes settings, and recomputes the caches that they outdate. None is the default."""
+        try:
+            changes = json.dumps(settings, allow_nan=False, default=lambda value: value.tolist())
+        except (ValueError, TypeError, AttributeError):
+            raise InvalidInput(
+                f"Settings must be finite numbers, text, booleans or pairs, not {settings!r:.200}."
+            ) from None
+        with self._link() as link:
+            configure(link, changes, progress)
+
+    def load(
+        self,
+        source: Source,
+        build: bool = True,
+        mode: Literal["update", "add", "replace"] = "update",
+        *,
+        progress: bool = False,
+        **options: Unpack[RatingOptions],
+    ) -> LoadReport:
+        """Stores the ratings of a file or DataFrame, all or none, in place of the pairs it names.
+        "add" adds to stored counts instead, and "replace" also removes the pairs it lacks."""
+        from cfdb.ingest.ratings import read_ratings
+        from cfdb.ingest.store import store_ratings
+
+        settings = self.settings()
+        implicit = settings["feedback"] == "implicit"
+        if mode not in ("update", "add", "replace"):
+            raise InvalidInput(f"mode must be update, add or replace, not {mode!r}.")
+        if mode == "add" and not implicit:
+            raise InvalidInput("Only counts can be added to, and feedback is explicit. Omit mode.")
+        with stage("Reading the source", progress):
+            parsed = read_ratings(source, implicit=implicit, scale=settings["scale"], **options)
+        with stage("Storing ratings", progress) as advance, self._link() as link:
+            report = store_ratings(link, parsed, mode, advance)
+        del parsed
+        if build:
+            self.build(progress=progress)
+        return report
+
+    def load_items(self, source: Source, **options: Unpack[ItemOptions]) -> LoadReport:
+        """Stores the titles, tags and other fields of a file or DataFrame, all or none."""
+        from cfdb.ingest.items import read_items
+        from cfdb.ingest.store import store_items
+
+        items = read_items(source, **options)
+        with self._link() as link:
+            return store_items(link, items)
+
+    def build(
+        self, learn: bool = True, *, scheduler: str | None = None, progress: bool = False
+    ) -> None:
+        """Recomputes statistics, neighbors and, with `learn`, the models, while others read and
+        write. `scheduler` is the address of a Dask cluster for the neighbor search."""
+        from cfdb.upkeep.build import build
+
+        with self._link() as link:
+            build(link, learn=learn, scheduler=scheduler, progress=progress)
+
+    def refresh(self) -> None:
+        """Applies all pending writes."""
+        with self._link() as link:
+            refresh(link)
+
+    def status(self) -> Status:
+        columns = ", ".join(field.name for field in fields(Status))
+        with self._link() as link:
+            return Status(*link.call(f"SELECT {columns} FROM cfdb.status")[0])
+
+    def check(self) -> CheckReport:
+        """Compares every cache with a fresh computation. `build` repairs what differs."""
+        from cfdb.upkeep.check import check
+
+        with self._link() as link:
+            return check(link)
+
+    def run_worker(
+        self, stop: threading.Event, interval: float = 0.2, rebuild_share: float = 0.05
+    ) -> None:
+        """Until `stop` is set, looks for a backlog every `interval` seconds, and rebuilds when
+        that share of the ratings has changed. Needs a URL or an engine."""
+        from cfdb.upkeep.worker import Worker
+
+        Worker(self._link, interval, rebuild_share).run(stop)

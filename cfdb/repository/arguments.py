@@ -1,0 +1,132 @@
+"""Python values into the types that SQL takes. SQL checks their ranges."""
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any, Literal, TypeAlias, TypedDict
+from uuid import UUID
+
+from cfdb.errors import InvalidInput
+from cfdb.limits import MAX_LIST
+
+Id: TypeAlias = str | int | UUID
+When: TypeAlias = datetime | date | float | str | None
+
+
+class Filters(TypedDict, total=False):
+    tags: Iterable[str] | None  # any of these
+    among: Iterable[Id] | None  # only these
+    exclude: Iterable[Id] | None
+    offset: int
+
+
+class ListOptions(Filters, total=False):
+    method: str
+    rank_by: Literal["relevance", "rating"]
+    k: int | None  # fewer neighbors than are stored
+    include_seen: bool
+    freshness: float
+    diversity: float
+
+
+def _refusal(name: str, wanted: str, value: object) -> InvalidInput:
+    return InvalidInput(f"{name} must be {wanted}, not {value!r:.60}.")
+
+
+def text(value: object, name: str) -> str:
+    if not isinstance(value, str) or "\0" in value:
+        raise _refusal(name, "text without NUL characters", value)
+    return str(value)
+
+
+def identifier(value: object, name: str) -> str:
+    if isinstance(value, str):
+        return text(value, name)
+    if isinstance(value, Integral | UUID) and not isinstance(value, bool):
+        return str(value)
+    raise _refusal(name, "an id: text, an int or a UUID", value)
+
+
+def number(value: Any, name: str) -> float:
+    if not isinstance(value, Real | Decimal):
+        raise _refusal(name, "a number", value)
+    try:
+        return float(value)
+    except (OverflowError, ValueError):
+        raise _refusal(name, "a finite number", value) from None
+
+
+def integer(value: Any, name: str) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or abs(int(value)) >= 2**31:
+        raise _refusal(name, "a whole number within the stated limit", value)
+    return int(value)
+
+
+def flag(value: object, name: str) -> bool:
+    if value not in (True, False):
+        raise _refusal(name, "True or False", value)
+    return bool(value)
+
+
+def moment(value: Any, name: str) -> datetime:
+    """A time without a zone is in UTC."""
+    try:
+        if isinstance(value, str):
+            value = datetime.fromisoformat(value)
+        elif isinstance(value, Real):
+            value = datetime.fromtimestamp(float(value), UTC)
+        elif not isinstance(value, datetime):
+            value = datetime.combine(value, time())
+        return datetime.combine(value.date(), value.time(), value.tzinfo or UTC)
+    except (ValueError, TypeError, OverflowError, OSError):
+        raise _refusal(name, "a datetime, an ISO date or epoch seconds", value) from None
+
+
+def entries(values: Any, name: str) -> Iterable[Any]:
+    """A DataFrame counts as its rows."""
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise _refusal(name, "a list", values)
+    rows: Iterable[Any] = values
+    return values.itertuples(index=False) if hasattr(values, "itertuples") else rows
+
+
+def list_of(convert: Callable[[Any, str], Any]) -> Callable[[Any, str], list[Any]]:
+    def converted(values: Any, name: str) -> list[Any]:
+        each, result = f"Each entry of {name}", list[Any]()
+        for value in entries(values, name):
+            if len(result) == MAX_LIST:
+                raise InvalidInput(f"{name} holds more than the limit of {MAX_LIST:,} entries.")
+            result.append(convert(value, each))
+        return result
+
+    return converted
+
+
+# How each named argument of the SQL functions is converted, and its type there.
+_ARGUMENTS: dict[str, tuple[Callable[[Any, str], Any], str]] = {
+    **dict.fromkeys(("user_id", "item_id", "source", "into"), (identifier, "text")),
+    **dict.fromkeys(("method", "rank_by", "title"), (text, "text")),
+    **dict.fromkeys(("n", "k", "offset"), (integer, "integer")),
+    **dict.fromkeys(("rating", "count", "weight", "freshness", "diversity"), (number, "float8")),
+    **dict.fromkeys(("include_seen", "neighbors", "available", "trusted"), (flag, "boolean")),
+    **dict.fromkeys(("at", "created_at"), (moment, "timestamptz")),
+    **dict.fromkeys(("user_ids", "item_ids", "among", "exclude"), (list_of(identifier), "text[]")),
+    "tags": (list_of(text), "text[]"),
+    "ratings": (list_of(number), "float8[]"),
+    "times": (list_of(lambda value, name: value), "timestamptz[]"),
+}
+
+
+def invocation(
+    function: str, required: Mapping[str, Any], optional: Mapping[str, Any]
+) -> tuple[str, list[Any]]:
+    """The SQL that calls a function by argument name, and its parameters. An optional argument
+    that is None is left to its default."""
+    given = {**required, **{name: value for name, value in optional.items() if value is not None}}
+    names, values = [], []
+    for name, value in given.items():
+        convert, kind = _ARGUMENTS[name]
+        names.append(f'"{name}" => %s::{kind}')
+        values.append(convert(value, name))
+    return f"cfdb.{function}({', '.join(names)})", values

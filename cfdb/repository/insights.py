@@ -1,0 +1,7 @@
+"""Finding duplicates, fake profiles and gray sheep."""
+
+from cfdb.repository.base import Base
+
+
+class Insights(Base):
+    pass

@@ -1,0 +1,7 @@
+"""Granting access and exporting."""
+
+from cfdb.repository.base import Base
+
+
+class Operating(Base):
+    pass

@@ -1,0 +1,107 @@
+"""Predictions and lists. SQL computes them all."""
+
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Literal, Unpack
+
+from cfdb.errors import InvalidInput
+from cfdb.ingest.options import refuse_unknown
+from cfdb.limits import MAX_LIST
+from cfdb.repository.arguments import Filters, Id, ListOptions, entries
+from cfdb.repository.base import Base
+from cfdb.results import Contribution, Neighbor, Recommendation
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+    from numpy.typing import NDArray
+
+_WITH_TITLES = """
+    SELECT r.item_id, score, source, (SELECT title FROM cfdb.items WHERE item_id = r.item_id)
+    FROM {} r"""
+
+
+class Reads(Base):
+    def predict(self, user: Id, item: Id, method: str = "hybrid") -> float:
+        """The rating that the user would give the item. Unknown ids get the baseline."""
+        pair = {"user_id": user, "item_id": item, "method": method}
+        return float(self._call("predict", pair)[0][0])
+
+    def predict_many(
+        self, pairs: "Iterable[tuple[Id, Id]] | pd.DataFrame", method: str = "hybrid"
+    ) -> "NDArray[np.float64]":
+        """The predictions for (user, item) pairs, in their order."""
+        import numpy as np
+
+        remaining, predictions = iter(entries(pairs, "pairs")), list[float]()
+        while batch := list(islice(remaining, MAX_LIST)):
+            if any(isinstance(pair, str) or len(pair) != 2 for pair in batch):
+                raise InvalidInput("Each of pairs must be a user and an item.")
+            users, items = zip(*batch, strict=True)
+            asked = {"user_ids": users, "item_ids": items, "method": method}
+            predictions += self._call("predict_many", asked)[0][0]
+        return np.array(predictions, np.float64)
+
+    def recommend(
+        self, user: Id, n: int = 10, **options: Unpack[ListOptions]
+    ) -> list[Recommendation]:
+        """The best n items, best first, ties by id. Filters apply before the limit."""
+        refuse_unknown(options, ListOptions.__annotations__)
+        return self._list("recommend", {"user_id": user, "n": n}, options)
+
+    def recommend_for(
+        self, ratings: Mapping[Any, float], n: int = 10, **options: Unpack[ListOptions]
+    ) -> list[Recommendation]:
+        """The same for a visitor or a basket, given as {item: rating}. Stores nothing."""
+        refuse_unknown(options, ListOptions.__annotations__)
+        if not isinstance(ratings, Mapping):
+            raise InvalidInput("ratings must map items to ratings, such as {'dune': 5}.")
+        history = {"item_ids": ratings.keys(), "ratings": ratings.values(), "n": n}
+        return self._list("recommend_for", history, options)
+
+    def recommend_many(
+        self, users: Iterable[Id] | None = None, n: int = 10, **options: Unpack[ListOptions]
+    ) -> "pd.DataFrame":
+        """The lists of many users, or of everyone who has rated."""
+        import pandas as pd
+
+        refuse_unknown(options, ListOptions.__annotations__)
+        rows = self._call("recommend_many", {"n": n}, {"user_ids": users, **options})
+        return pd.DataFrame(rows, columns=["user_id", "item_id", "score", "source", "rank"])
+
+    def trending(self, n: int = 10, **filters: Unpack[Filters]) -> list[Recommendation]:
+        """What is liked lately."""
+        refuse_unknown(filters, Filters.__annotations__)
+        return self._list("trending", {"n": n}, filters)
+
+    def similar_users(self, user: Id, n: int = 10) -> list[Neighbor]:
+        """The most similar users, out of the k that are kept."""
+        return [Neighbor(*row) for row in self._call("similar_users", {"user_id": user, "n": n})]
+
+    def similar_items(self, item: Id, n: int = 10, **filters: Unpack[Filters]) -> list[Neighbor]:
+        """The most similar available items, out of the k that are kept."""
+        refuse_unknown(filters, Filters.__annotations__)
+        rows = self._call("similar_items", {"item_id": item, "n": n}, filters)
+        return [Neighbor(*row) for row in rows]
+
+    def explain(
+        self,
+        user: Id,
+        item: Id,
+        method: str = "hybrid",
+        neighbors: bool = False,
+        *,
+        rank_by: Literal["relevance", "rating"] = "relevance",
+        k: int | None = None,
+    ) -> list[Contribution]:
+        """Rows that add up to the item's score in `recommend` or, by rating, to `predict`.
+        Other users are named only with `neighbors`."""
+        options = {"method": method, "neighbors": neighbors, "rank_by": rank_by, "k": k}
+        rows = self._call("explain", {"user_id": user, "item_id": item}, options)
+        return [Contribution(*row) for row in rows]
+
+    def _list(
+        self, function: str, required: Mapping[str, Any], options: Mapping[str, Any]
+    ) -> list[Recommendation]:
+        rows = self._call(function, required, options, _WITH_TITLES)
+        return [Recommendation(*row) for row in rows]

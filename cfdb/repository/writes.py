@@ -1,0 +1,88 @@
+"""Single writes. Triggers keep the caches, as they do for any other client."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from cfdb.errors import InvalidInput
+from cfdb.repository.arguments import Id, When, flag, identifier, list_of, moment, number
+from cfdb.repository.base import Base
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _rating_row(place: int, row: Any) -> tuple[Any, ...]:
+    if not isinstance(row, tuple | list) or len(row) not in (3, 4):
+        raise InvalidInput(f"Row {place} must be (user, item, rating) or (user, item, rating, at).")
+    at = row[3] if len(row) == 4 else None
+    return (
+        identifier(row[0], f"The user of row {place}"),
+        identifier(row[1], f"The item of row {place}"),
+        number(row[2], f"The rating of row {place}"),
+        None if at is None else moment(at, f"The time of row {place}"),
+    )
+
+
+class Writes(Base):
+    def rate(self, user: Id, item: Id, rating: float, at: When = None) -> None:
+        """Stores a rating, unless the pair has a later one. Unknown users and items are created."""
+        self._call("rate", {"user_id": user, "item_id": item, "rating": rating}, {"at": at})
+
+    def rate_many(self, rows: "Iterable[Sequence[Any]] | pd.DataFrame") -> None:
+        """Stores (user, item, rating) or (user, item, rating, at) rows, all or none."""
+        given = list_of(lambda row, name: row)(rows, "rows")
+        if checked := [_rating_row(place, row) for place, row in enumerate(given, 1)]:
+            names = "user_ids", "item_ids", "ratings", "times"
+            self._call("rate_many", dict(zip(names, zip(*checked, strict=True), strict=True)))
+
+    def unrate(self, user: Id, item: Id) -> bool:
+        """Removes a rating, and says whether there was one."""
+        return bool(self._call("unrate", {"user_id": user, "item_id": item})[0][0])
+
+    def record(self, user: Id, item: Id, count: float = 1, at: When = None) -> None:
+        """Adds to the pair's count of plays, views or purchases. Needs implicit feedback."""
+        self._call("record", {"user_id": user, "item_id": item, "count": count}, {"at": at})
+
+    def dismiss(self, user: Id, item: Id) -> None:
+        """Never offers the item to this user again. It is not a rating."""
+        self._call("dismiss", {"user_id": user, "item_id": item})
+
+    def put_item(
+        self,
+        item: Id,
+        title: str | None = None,
+        tags: Iterable[str] | None = None,
+        available: bool | None = None,
+        weight: float | None = None,
+        created_at: When = None,
+    ) -> None:
+        """Adds an item or changes it. Fields not given keep their value."""
+        fields = {"title": title, "tags": tags, "available": available, "weight": weight}
+        self._call("put_item", {"item_id": item}, fields | {"created_at": created_at})
+
+    def delete_item(self, item: Id) -> None:
+        """Deletes an item and its ratings."""
+        self._call("delete_item", {"item_id": item})
+
+    def forget(self, user: Id) -> None:
+        """Erases a person. Outside a caller's transaction, no row names them on return; inside
+        one, they are served to no one from its commit, and the caches follow."""
+        self._call("forget", {"user_id": user})
+        with self._link() as link:
+            if link.outside_transaction:
+                with link.transaction():
+                    link.run("SELECT cfdb._finish_forgetting()")
+
+    def merge_users(self, source: Id, into: Id) -> None:
+        """Joins an anonymous id to an account. Of two ratings the later stands; counts add up."""
+        self._call("merge_users", {"source": source, "into": into})
+
+    def merge_items(self, source: Id, into: Id) -> None:
+        """Joins two ids of one product, by the same rule. The old id stays as an alias."""
+        self._call("merge_items", {"source": source, "into": into})
+
+    def trust(self, user: Id, trusted: bool | None = True) -> None:
+        """True always counts the user, False never does, None leaves it to the shilling defense."""
+        verdict = None if trusted is None else flag(trusted, "trusted")
+        with self._link() as link:
+            link.call("SELECT cfdb.trust(%s::text, %s)", [identifier(user, "user_id"), verdict])

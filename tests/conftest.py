@@ -1,0 +1,65 @@
+from pathlib import Path
+
+import psycopg
+import pytest
+from hypothesis import HealthCheck, settings
+
+from cfdb.testing import describe_server
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_report_header():
+    return f"PostgreSQL: {describe_server()}"
+
+
+@pytest.fixture
+def rec(recommender):
+    return recommender
+
+
+@pytest.fixture
+def connect(cfdb_url):
+    """Opens connections to the test's database. A warning from cfdb's upkeep fails the test."""
+    opened, warnings = [], []
+
+    def note(notice):
+        if notice.severity_nonlocalized == "WARNING":
+            warnings.append(notice.message_primary)
+
+    def opener(autocommit=True, **options):
+        opened.append(psycopg.connect(cfdb_url, autocommit=autocommit, **options))
+        opened[-1].add_notice_handler(note)
+        return opened[-1]
+
+    yield opener
+    for connection in opened:
+        connection.close()
+    assert not warnings
+
+
+@pytest.fixture
+def sql(connect):
+    """Runs one statement on a connection of its own, and gives its rows."""
+    connection = connect()
+
+    def run(statement, parameters=None):
+        cursor = connection.execute(statement, parameters)
+        return cursor.fetchall() if cursor.description else None
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not beside the checkout")
+    return folder
