@@ -1,0 +1,59 @@
+"""Training and serving on MovieLens 1M (an 80/20 split), beside LensKit and Surprise."""
+
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import datasets
+from benchmarks.harness import milliseconds, row, scratch, seconds, show
+
+WARM_UP = 20
+
+
+def peer(python, script, *arguments):
+    command = [os.environ[python], Path(__file__).parent / "peers" / script, *arguments]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return json.loads(output.splitlines()[-1])
+
+
+def run():
+    train, test = datasets.split(datasets.load("ml-1m").ratings, 0)
+    users = np.random.default_rng(0).choice(train["user_id"].unique(), 1020, replace=False).tolist()
+    with tempfile.TemporaryDirectory() as folder, scratch("serve") as rec:
+        files = [Path(folder, name) for name in ("train.parquet", "test.parquet")]
+        for frame, file in zip((train, test), files, strict=True):
+            frame.to_parquet(file)
+        surprise = peer("CFDB_RATING_PEERS_PYTHON", "surprise_times.py", *files)
+        rec.load(train)  # This first build also loads the compiled code.
+        build = seconds(rec.build)
+        predictions = seconds(rec.predict_many, test[["user_id", "item_id"]])
+
+        times = peer("CFDB_LENSKIT_PYTHON", "serving.py", files[0], json.dumps(users))
+        knn, ease = (np.median(times[name][WARM_UP:]) for name in ("user-knn", "ease"))
+        by_user = milliseconds(lambda user: rec.recommend(user, method="user"), users, WARM_UP)
+        live = milliseconds(rec.recommend, users, WARM_UP)
+        rec.precompute(users)
+        stored = milliseconds(rec.recommend, users, WARM_UP)
+    median = np.median(live)
+    return [
+        row('recommend(method="user") against LensKit user-kNN', np.median(by_user), knn, "ms", 5),
+        row("live recommend against LensKit EASE", median, ease, "ms", 1 / 1.5),
+        row("its p99 against its median", np.percentile(live, 99), median, "ms", 1 / 5),
+        row("stored recommend against LensKit EASE", np.median(stored), ease, "ms", 5),
+        row("build against Surprise SVD++", build, surprise["svd++ fit"], "s", 5),
+        row(
+            "predict_many against Surprise item-kNN",
+            predictions,
+            surprise["item-knn predictions"],
+            "s",
+            2,
+        ),
+    ]
+
+
+if __name__ == "__main__":
+    show(run())
