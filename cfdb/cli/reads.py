@@ -19,8 +19,10 @@ def filters(
     tags: Annotated[list[str] | None, Option(help="Any of these; repeat the option.")] = None,
     among: Annotated[list[str] | None, Option(help="Only these items; repeat it.")] = None,
     exclude: Annotated[list[str] | None, Option(help="Not these items; repeat it.")] = None,
-    offset: Annotated[int, Option(help="Skip this many.")] = 0,
 ) -> None: ...
+
+
+def paging(offset: Annotated[int, Option(help="Skip this many.")] = 0) -> None: ...
 
 
 def scoring(
@@ -38,14 +40,14 @@ def listing(
 
 
 @app.command()
-@taking(scoring, filters, listing)
+@taking(scoring, filters, paging, listing)
 def recommend(user: str, n: Count = 10, style: Format = Style.table, **options: Any) -> None:
     """The best items for a user."""
     show_rows(Recommendation._fields, recommender().recommend(user, n, **options), style)
 
 
 @app.command()
-@taking(scoring, filters, listing)
+@taking(scoring, filters, paging, listing)
 def recommend_for(
     ratings: Annotated[list[str], Argument(metavar="ITEM=RATING...")],
     n: Count = 10,
@@ -58,7 +60,7 @@ def recommend_for(
 
 
 @app.command()
-@taking(scoring, filters, listing)
+@taking(scoring, filters, paging, listing)
 def recommend_many(
     users: Annotated[list[str] | None, Argument(help="Default: everyone.")] = None,
     n: Count = 10,
@@ -70,7 +72,7 @@ def recommend_many(
 
 
 @app.command()
-@taking(filters)
+@taking(filters, paging)
 def trending(n: Count = 10, style: Format = Style.table, **options: Any) -> None:
     """What is liked lately."""
     show_rows(Recommendation._fields, recommender().trending(n, **options), style)
@@ -108,14 +110,14 @@ def similar_users(user: str, n: Count = 10, style: Format = Style.table) -> None
 
 
 @app.command()
-@taking(filters)
+@taking(filters, paging)
 def similar_items(item: str, n: Count = 10, style: Format = Style.table, **options: Any) -> None:
     """The items most like this one."""
     show_rows(Neighbor._fields, recommender().similar_items(item, n, **options), style)
 
 
 @app.command()
-@taking(scoring)
+@taking(scoring, filters, listing)
 def explain(
     user: str,
     item: str,

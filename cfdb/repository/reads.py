@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from cfdb.errors import InvalidInput
 from cfdb.ingest.options import refuse_unknown
@@ -19,6 +19,19 @@ if TYPE_CHECKING:
 _WITH_TITLES = """
     SELECT r.item_id, score, source, (SELECT title FROM cfdb.items WHERE item_id = r.item_id)
     FROM {} r"""
+
+
+class ExplainOptions(TypedDict, total=False):
+    """The options of a list that bear on an item's score."""
+
+    rank_by: Literal["relevance", "rating"]
+    k: int | None
+    include_seen: bool
+    tags: Iterable[str] | None
+    among: Iterable[Id] | None
+    exclude: Iterable[Id] | None
+    freshness: float
+    diversity: float
 
 
 class Reads(Base):
@@ -90,14 +103,13 @@ class Reads(Base):
         item: Id,
         method: str = "hybrid",
         neighbors: bool = False,
-        *,
-        rank_by: Literal["relevance", "rating"] = "relevance",
-        k: int | None = None,
+        **options: Unpack[ExplainOptions],
     ) -> list[Contribution]:
-        """Rows that add up to the item's score in `recommend` or, by rating, to `predict`.
-        Other users are named only with `neighbors`."""
-        options = {"method": method, "neighbors": neighbors, "rank_by": rank_by, "k": k}
-        rows = self._call("explain", {"user_id": user, "item_id": item}, options)
+        """Rows that add up to the item's score in `recommend` with the same options or, by
+        rating, to `predict`. Other users are named only with `neighbors`."""
+        refuse_unknown(options, ExplainOptions.__annotations__)
+        chosen = {"method": method, "neighbors": neighbors, **options}
+        rows = self._call("explain", {"user_id": user, "item_id": item}, chosen)
         return [Contribution(*row) for row in rows]
 
     def _list(

@@ -137,6 +137,11 @@ _item_totals = metadata.tables["cfdb._item_totals"].c
 Index("_item_totals_by_likes", _item_totals.likes.desc(), _item_totals.item_id)
 Index("_item_totals_by_birth", _item_totals.born)
 
+_items = metadata.tables["cfdb.items"].c
+_newest_first = _items.created_at.desc(), _items.item_id
+Index("items_by_age", *_newest_first)
+Index("tagged_items_by_age", *_newest_first, postgresql_where=text("tags <> '{}'"))
+
 # A model that did not beat the baseline leaves its columns null.
 _table(
     "_model",
@@ -149,6 +154,7 @@ _table(
     *_optional(Double, "factor_rating", "item_rating", "spread", "new_item_intercept"),
     *_optional(Doubles, "new_item_vector", "new_item_variances", "stiffness"),
     *_optional(Doubles, "new_user_vector", "new_user_prior", "new_user_stiffness"),
+    Column("unrated_items", ARRAY(Text)),
 )
 _table(
     "_item_weights",
@@ -164,4 +170,5 @@ _table(
     _required("variances", Doubles),
 )
 _table("_user_factors", _key("user_id"), _required("vector", Doubles), _required("prior", Doubles))
+_table("_tag_sizes", _key("tag", Text), _required("size", BigInteger))
 _table("_gray_sheep", _key("user_id"), _required("score", Double))

@@ -59,7 +59,7 @@ def learn_models(
             "INSERT INTO cfdb._gray_sheep SELECT unnest(%s::text[]), unnest(%s::float8[])",
             [snapshot.user_ids.take(sheep.users).to_pylist(), sheep.scores.tolist()],
         )
-        link.run("SELECT cfdb._drop_vanished_user_rows()")
+        link.run("SELECT cfdb._drop_vanished_user_rows(), cfdb._survey_tags()")
 
 
 def _store_ranking(link: Link, snapshot: Snapshot, model: RankingModel) -> dict[str, Any]:

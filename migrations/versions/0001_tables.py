@@ -128,7 +128,8 @@ def model_tables(run) -> None:
             popular_relevance float8, newcomer_relevance float8, factor_rating float8,
             item_rating float8, spread float8, new_item_intercept float8, new_item_vector float8[],
             new_item_variances float8[], stiffness float8[], new_user_prior float8[],
-            new_user_vector float8[], new_user_stiffness float8[]) WITH ({INLINE});
+            new_user_vector float8[], new_user_stiffness float8[], unrated_items text[])
+            WITH ({INLINE});
         CREATE TABLE @._item_weights (item_id {ID} PRIMARY KEY, weights real[] NOT NULL, targets {IDS})
             WITH ({INLINE});
         CREATE TABLE @._item_factors (
@@ -136,4 +137,7 @@ def model_tables(run) -> None:
             variances float8[] NOT NULL);
         CREATE TABLE @._user_factors (
             user_id {ID} PRIMARY KEY, vector float8[] NOT NULL, prior float8[] NOT NULL);
+        CREATE TABLE @._tag_sizes (tag text PRIMARY KEY, size bigint NOT NULL);
+        CREATE INDEX items_by_age ON @.items (created_at DESC, item_id);
+        CREATE INDEX tagged_items_by_age ON @.items (created_at DESC, item_id) WHERE tags <> '{{}}';
         CREATE TABLE @._gray_sheep (user_id {ID} PRIMARY KEY, score float8 NOT NULL)""")

@@ -5,6 +5,7 @@ RETURNS TABLE (item_id text, kind text, via text, contribution float8) LANGUAGE 
     UNION ALL SELECT item_id, 'user', via, contribution FROM cfdb._user_votes(v)
     UNION ALL SELECT item_id, 'item', via, contribution FROM cfdb._item_votes(v)
     UNION ALL SELECT item_id, 'item', via, contribution FROM cfdb._new_item_votes(v)
+    UNION ALL SELECT item_id, 'tag', via, contribution FROM cfdb._tag_votes(v)
     UNION ALL SELECT item_id, 'factors', via, contribution FROM cfdb._factor_votes(v)
     UNION ALL SELECT item_id, 'popularity', via, contribution FROM cfdb._popular_votes(v)
     UNION ALL SELECT item_id, 'trending', via, contribution FROM cfdb._recent_votes(v)
@@ -16,7 +17,7 @@ RETURNS TABLE (item_id text, kind text, via text, contribution float8) LANGUAGE 
     SELECT id COLLATE "C", part.kind, NULL COLLATE "C", part.contribution
     FROM unnest(targets) id, cfdb._first_guess(v, id),
          LATERAL (VALUES ('mean', v.mean), ('user_bias', v.user_bias), ('item_bias', item_bias),
-                         ('factors', learned)) part (kind, contribution)
+                         ('factors', learned), ('gray_sheep', -v.doubt * item_bias)) part (kind, contribution)
     WHERE part.contribution IS NOT NULL
     UNION ALL SELECT item_id, 'user', via, contribution FROM cfdb._user_corrections(v, targets)
     UNION ALL SELECT item_id, 'item', via, contribution FROM cfdb._item_corrections(v, targets)
@@ -35,8 +36,8 @@ BEGIN
 END $$;
 
 -- Switches on the methods that rank by relevance, with their weights.
-CREATE OR REPLACE FUNCTION cfdb._blend_relevance(v cfdb._viewpoint) RETURNS cfdb._viewpoint
-LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION cfdb._blend_relevance(v cfdb._viewpoint, among text[])
+RETURNS cfdb._viewpoint LANGUAGE plpgsql STABLE AS $$
 DECLARE
     model cfdb._model;
     size float8 := cardinality(v.items);
@@ -64,7 +65,7 @@ BEGIN
             v.popular_weight := model.popular_relevance + model.newcomer_relevance / size;
             -- Neighbors stand in for the weights of items newer than the model.
             v.new_items := ARRAY(SELECT item_id FROM cfdb._item_totals WHERE born > model.version
-                                 ORDER BY born DESC LIMIT 100);
+                                 ORDER BY born DESC, item_id LIMIT 100);
             IF v.new_items && v.items THEN
                 SELECT ids, pulls INTO v.item_seeds, v.item_pulls
                 FROM cfdb._seed_items(v, v.new_items, 1 / sqrt(size));
@@ -75,6 +76,9 @@ BEGIN
         v.popular_weight := 1 / size;
         SELECT ids, pulls INTO v.item_seeds, v.item_pulls FROM cfdb._seed_items(v, NULL, 1 / size);
     END IF;
+    IF v.method = 'hybrid' THEN
+        v := cfdb._with_tag_votes(v, among || model.unrated_items);
+    END IF;
     RETURN cfdb._with_neighbors(v);
 END $$;
 
@@ -83,6 +87,7 @@ CREATE OR REPLACE FUNCTION cfdb._blend_rating(v cfdb._viewpoint) RETURNS cfdb._v
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     model cfdb._model;
+    gray float8;
 BEGIN
     IF v.implicit THEN
         PERFORM cfdb._refuse('counts are not ratings, so there is none to predict under implicit '
@@ -97,6 +102,7 @@ BEGIN
     IF v.method IN ('factors', 'hybrid') THEN
         SELECT * INTO model FROM cfdb._model WHERE singleton;
         v.vector := cfdb._user_vector(v, model);
+        SELECT score INTO gray FROM cfdb._gray_sheep WHERE user_id = v.user_id;
     END IF;
     IF v.method = 'user' THEN
         v.user_weight := 1;
@@ -106,7 +112,12 @@ BEGIN
         v.factor_weight := 1;
     ELSIF v.method = 'hybrid' AND v.vector IS NOT NULL THEN
         v.factor_weight := model.factor_rating;
-        v.item_weight := model.item_rating;
+        -- For a gray sheep, the crowd's verdict counts for less and their own ratings for more.
+        v.item_weight := model.item_rating * (1 + coalesce(gray, 0) / 2);
+        v.doubt := gray / 5;
+    ELSIF v.method = 'hybrid' AND gray IS NOT NULL THEN
+        v.item_weight := 1 - gray / 2;
+        v.doubt := gray / 2;
     ELSIF v.method = 'hybrid' THEN
         v.user_weight := 0.45;
         v.item_weight := 0.95;

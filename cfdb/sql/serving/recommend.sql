@@ -1,16 +1,14 @@
--- Checks the options, then ranks and pages. Every list comes through here.
-CREATE OR REPLACE FUNCTION cfdb._page(
-    v cfdb._viewpoint, n integer, rank_by text, include_seen boolean, tags text[], among text[],
-    exclude text[], skip integer, freshness float8, diversity float8
-) RETURNS TABLE (item_id text, score float8, source text, rank integer)
-LANGUAGE plpgsql STABLE AS $$
+-- Checks the options of a list.
+CREATE OR REPLACE FUNCTION cfdb._filter_of(
+    v cfdb._viewpoint, rank_by text, include_seen boolean, tags text[], among text[], exclude text[],
+    freshness float8, diversity float8
+) RETURNS cfdb._filter LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    f cfdb._filter := (cfdb._items(exclude, 'exclude'), tags, cfdb._items(among, 'among'));
-    best cfdb._ranked[];
+    f cfdb._filter := (cfdb._items(exclude, 'exclude'), tags, cfdb._items(among, 'among'),
+                       freshness, diversity);
 BEGIN
     SELECT coalesce(f.hidden, '{}') || CASE WHEN include_seen THEN '{}' ELSE v.items END
            || ARRAY(SELECT d.item_id FROM cfdb.dismissals d WHERE d.user_id = v.user_id),
-           cfdb._check_range(n, 0, @max_results@, 'n'), cfdb._check_range(skip, 0, @max_list@, 'offset'),
            cfdb._check_range(freshness, 0, 1, 'freshness'), cfdb._check_range(diversity, 0, 1, 'diversity'),
            cfdb._check_choice(rank_by, '{relevance, rating}', 'rank_by'),
            cfdb._check_size(cardinality(tags), 'tags')
@@ -18,10 +16,32 @@ BEGIN
     IF include_seen THEN
         PERFORM cfdb._require_ratings_access('include_seen');
     END IF;
+    IF rank_by = 'rating' AND freshness + diversity > 0 THEN
+        PERFORM cfdb._refuse('freshness and diversity would falsify a predicted rating; '
+                             'leave them at 0 or rank by relevance');
+    END IF;
+    RETURN f;
+END $$;
+
+-- Checks the options, then ranks and pages. Every list comes through here.
+CREATE OR REPLACE FUNCTION cfdb._page(
+    v cfdb._viewpoint, n integer, rank_by text, include_seen boolean, tags text[], among text[],
+    exclude text[], skip integer, freshness float8, diversity float8
+) RETURNS TABLE (item_id text, score float8, source text, rank integer)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    f cfdb._filter := cfdb._filter_of(v, rank_by, include_seen, tags, among, exclude, freshness, diversity);
+    best cfdb._ranked[];
+BEGIN
+    PERFORM cfdb._check_range(n, 0, @max_results@, 'n'), cfdb._check_range(skip, 0, @max_list@, 'offset');
     IF rank_by = 'rating' THEN
         best := cfdb._rank_by_rating(cfdb._blend_rating(v), f, skip + n);
+    ELSIF freshness + diversity = 0 THEN
+        best := cfdb._rank_by_relevance(cfdb._blend_relevance(v, f.among), f, skip + n);
     ELSE
-        best := cfdb._rank_by_relevance(cfdb._blend_relevance(v), f, skip + n);
+        v := cfdb._blend_relevance(v, f.among);
+        best := ARRAY(SELECT (b.item_id, b.score, b.source)::cfdb._ranked FROM cfdb._boosted(v, f, skip + n) b
+                      ORDER BY b.score DESC, b.item_id COLLATE "C" LIMIT skip + n);
     END IF;
     RETURN QUERY SELECT entry.item_id, entry.score, entry.source, skip + entry.ordinality::integer
                  FROM unnest(best[skip + 1:]) WITH ORDINALITY entry;

@@ -30,16 +30,22 @@ CREATE TYPE cfdb._viewpoint AS (
     linear_seeds text[],
     linear_pulls float8[],
     new_items text[],
+    tagged_items text[],     -- with the next two, one entry per item and tag
+    tags text[],
+    tag_votes float8[],
     vector float8[],
     user_bias float8,
     factor_weight float8,
+    doubt float8,            -- the share of an item's bias that does not hold for a gray sheep
     popular_weight float8,
     recent_weight float8
 );
 
--- Which items a list may hold.
+-- Which items a list may hold, and which it favors.
 DROP TYPE IF EXISTS cfdb._filter CASCADE;
-CREATE TYPE cfdb._filter AS (hidden text[], tags text[], among text[]);
+CREATE TYPE cfdb._filter AS (
+    hidden text[], tags text[], among text[], freshness float8, diversity float8
+);
 
 CREATE OR REPLACE FUNCTION cfdb._is_offered(id text, wanted_tags text[]) RETURNS TABLE (offered boolean)
 LANGUAGE sql STABLE AS $$

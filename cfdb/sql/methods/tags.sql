@@ -1,0 +1,78 @@
+-- The newest tagged items on offer.
+CREATE OR REPLACE FUNCTION cfdb._newest_tagged(size integer) RETURNS TABLE (item_id text, tags text[])
+LANGUAGE sql STABLE AS $$
+    SELECT item_id, tags FROM cfdb.items WHERE available AND tags <> '{}'
+    ORDER BY created_at DESC, item_id LIMIT size
+$$;
+
+-- The tags of an item that count. The cap bounds the cost of a call.
+CREATE OR REPLACE FUNCTION cfdb._leading_tags(tags text[]) RETURNS text[]
+LANGUAGE sql IMMUTABLE AS $$ SELECT tags[:20] $$;
+
+-- For a build: counts each tag's items, and notes unrated items that are too old to be found by age.
+CREATE OR REPLACE FUNCTION cfdb._survey_tags() RETURNS void LANGUAGE sql @by_scan@ AS $$
+    DELETE FROM cfdb._tag_sizes;
+    INSERT INTO cfdb._tag_sizes
+    SELECT tag, count(*) FROM cfdb.items, unnest(cfdb._leading_tags(tags)) tag
+    WHERE available AND octet_length(tag) <= @max_id_bytes@ GROUP BY tag;
+    UPDATE cfdb._model SET unrated_items = ARRAY(
+        SELECT item_id FROM cfdb._newest_tagged(NULL) item
+        WHERE NOT EXISTS (SELECT FROM cfdb._item_totals WHERE item_id = item.item_id) LIMIT 200);
+$$;
+
+-- How many items hold each tag, for tags that no build has counted. A large catalog is sampled.
+CREATE OR REPLACE FUNCTION cfdb._sampled_tag_sizes() RETURNS jsonb LANGUAGE sql STABLE AS $$
+    SELECT jsonb_object_agg(tag, size * greatest(1, (SELECT items / 2000.0 FROM cfdb._global_totals)))
+    FROM (SELECT tag, count(*) AS size
+          FROM cfdb._newest_tagged(2000), unnest(cfdb._leading_tags(tags)) tag
+          WHERE tag IS NOT NULL GROUP BY tag) sample
+$$;
+
+-- For each wanted tag, roughly the share of its items that the asker likes.
+CREATE OR REPLACE FUNCTION cfdb._tag_affinities(v cfdb._viewpoint, wanted text[]) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT jsonb_object_agg(tag, liking / (2 + greatest(rated, coalesce(
+                   (SELECT size FROM cfdb._tag_sizes known WHERE known.tag = own.tag),
+                   ((SELECT cfdb._sampled_tag_sizes()) ->> tag)::float8))))
+        FROM (SELECT tag, sum(pull) AS liking, count(*) AS rated
+              FROM cfdb._seed_items(v, NULL, 1) seeds, unnest(seeds.ids, seeds.pulls) seed (id, pull),
+                   unnest((SELECT cfdb._leading_tags(tags) FROM cfdb.items WHERE item_id = seed.id)) tag
+              GROUP BY tag) own
+        WHERE (tag IN (SELECT unnest(wanted))) IS TRUE);
+END $$;
+
+-- Lets tags vote for items with under five ratings: the newest, and those in `candidates`.
+-- Ratings take over as they come, and bad ones sooner.
+CREATE OR REPLACE FUNCTION cfdb._with_tag_votes(v cfdb._viewpoint, candidates text[])
+RETURNS cfdb._viewpoint LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    affinities jsonb;
+BEGIN
+    IF NOT EXISTS (SELECT FROM cfdb._newest_tagged(1)) THEN
+        RETURN v;
+    END IF;
+    SELECT array_agg(item_id), array_agg(tag), array_agg(weight)
+    INTO v.tagged_items, v.tags, v.tag_votes
+    FROM (SELECT item_id, cfdb._leading_tags(tags) AS tags,
+                 coalesce((SELECT CASE WHEN n < 5 THEN (1 + likes) / (1 + n::float8) ^ 2 ELSE 0 END
+                           FROM cfdb._item_totals WHERE item_id = item.item_id), 1)
+                 / sqrt(cardinality(cfdb._leading_tags(tags))) AS weight
+          FROM (SELECT * FROM cfdb._newest_tagged(200)
+                UNION
+                SELECT item_id, tags FROM cfdb.items WHERE item_id = ANY (candidates)) item
+          WHERE tags <> '{}' OFFSET 0) weighted, unnest(tags) tag
+    WHERE weight > 0;
+    IF v.tags IS NOT NULL THEN
+        affinities := cfdb._tag_affinities(v, v.tags);
+        v.tag_votes := ARRAY(SELECT weight * (affinities ->> tag)::float8
+                             FROM unnest(v.tags, v.tag_votes) entry (tag, weight));
+    END IF;
+    RETURN v;
+END $$;
+
+CREATE OR REPLACE FUNCTION cfdb._tag_votes(v cfdb._viewpoint)
+RETURNS TABLE (item_id text, via text, contribution float8) LANGUAGE sql STABLE AS $$
+    SELECT * FROM unnest(v.tagged_items, v.tags, v.tag_votes) entry (id, tag, vote) WHERE vote <> 0
+$$;
