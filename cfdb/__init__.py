@@ -14,10 +14,13 @@ from cfdb.errors import (
 from cfdb.results import CheckReport, Contribution, LoadReport, Neighbor, Recommendation, Status
 
 if TYPE_CHECKING:
+    from cfdb.repository.async_recommender import AsyncRecommender
     from cfdb.repository.recommender import Recommender
+    from cfdb.repository.selectable import recommended
     from cfdb.schema.models import Item, Rating, User
 
 __all__ = [
+    "AsyncRecommender",
     "CfdbError",
     "CheckReport",
     "Conflict",
@@ -34,10 +37,13 @@ __all__ = [
     "Status",
     "Unavailable",
     "User",
+    "recommended",
 ]
 
 # These load SQLAlchemy, which `cfdb --help` has no use for.
 _LAZY = {
+    "AsyncRecommender": "cfdb.repository.async_recommender",
+    "recommended": "cfdb.repository.selectable",
     "Recommender": "cfdb.repository.recommender",
     **dict.fromkeys(("Item", "Rating", "User"), "cfdb.schema.models"),
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import psycopg
 from psycopg import errors
@@ -47,8 +47,20 @@ def translated(error: psycopg.Error) -> CfdbError:
     return CfdbError(f"PostgreSQL refused the call: {message}")
 
 
+@contextmanager
+def _translating() -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        raise translated(error) from error
+    except UnicodeEncodeError as error:
+        raise InvalidInput(f"An argument is not valid text: {error.reason}.") from error
+
+
 class Link:
     """SQL given to it is written for the schema `cfdb`."""
+
+    driver: ClassVar[type[Any]] = psycopg.Connection
 
     def __init__(self, connection: Any, schema: str) -> None:
         self.connection = connection
@@ -60,18 +72,17 @@ class Link:
         status = self.connection.pgconn.transaction_status
         return bool(self.connection.autocommit and status == TransactionStatus.IDLE)
 
+    def set_autocommit(self, value: bool) -> None:
+        self.connection.autocommit = value
+
     def for_schema(self, schema: str) -> Self:
         other = object.__new__(type(self))
         other.__dict__.update(self.__dict__, schema=schema)
         return other
 
     def rows(self, sql: str, parameters: Parameters = None, *, binary: bool = False) -> list[Row]:
-        try:
+        with _translating():
             return self._execute(in_schema(sql, self.schema), parameters, binary)
-        except psycopg.Error as error:
-            raise translated(error) from error
-        except UnicodeEncodeError as error:
-            raise InvalidInput(f"An argument is not valid text: {error.reason}.") from error
 
     def run(self, sql: str, parameters: Parameters = None) -> None:
         self.rows(sql, parameters)
@@ -82,16 +93,12 @@ class Link:
 
     def script(self, sql: str) -> None:
         """Runs statements exactly as written. Use it for SQL that holds a user's names."""
-        try:
+        with _translating():
             self._execute(sql, None, False)
-        except psycopg.Error as error:
-            raise translated(error) from error
 
     def copy(self, sql: str, chunks: Chunks) -> None:
-        try:
+        with _translating():
             self._copy(in_schema(sql, self.schema), chunks)
-        except psycopg.Error as error:
-            raise translated(error) from error
 
     @contextmanager
     def transaction(self, isolation: str = "READ COMMITTED") -> Iterator[None]:

@@ -35,7 +35,7 @@ class Admin(Base):
         with self._link() as link:
             return read_settings(link)
 
-    def configure(self, *, progress: bool = False, **settings: Any) -> None:
+    def configure(self, /, *, progress: bool = False, **settings: Any) -> None:
         """Changes settings, and recomputes the caches that they outdate. None is the default."""
         try:
             changes = json.dumps(settings, allow_nan=False, default=lambda value: value.tolist())
@@ -118,4 +118,6 @@ class Admin(Base):
         that share of the ratings has changed. Needs a URL or an engine."""
         from cfdb.upkeep.worker import Worker
 
+        if self._lender.joins_caller:
+            raise InvalidInput("The worker needs connections of its own. Pass a URL or an engine.")
         Worker(self._link, interval, rebuild_share).run(stop)

@@ -1,5 +1,6 @@
 """Python values into the types that SQL takes. SQL checks their ranges."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -8,7 +9,7 @@ from typing import Any, Literal, TypeAlias, TypedDict
 from uuid import UUID
 
 from cfdb.errors import InvalidInput
-from cfdb.limits import MAX_LIST
+from cfdb.limits import MAX_ID_BYTES, MAX_LIST
 
 Id: TypeAlias = str | int | UUID
 When: TypeAlias = datetime | date | float | str | None
@@ -30,25 +31,42 @@ class ListOptions(Filters, total=False):
     diversity: float
 
 
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_HUGE = 10**MAX_ID_BYTES  # Python refuses to print a much longer int.
+
+
+def _is_huge(value: object) -> bool:
+    return isinstance(value, int) and abs(value) >= _HUGE
+
+
 def _refusal(name: str, wanted: str, value: object) -> InvalidInput:
-    return InvalidInput(f"{name} must be {wanted}, not {value!r:.60}.")
+    shown = "so long a number" if _is_huge(value) else f"{value!r:.60}"
+    return InvalidInput(f"{name} must be {wanted}, not {shown}.")
+
+
+def _native(value: Any) -> Any:
+    """NumPy's booleans and times are no subclass of Python's, as its numbers are."""
+    if type(value).__module__ != "numpy" or getattr(value, "ndim", None) != 0:
+        return value
+    return (value.astype("datetime64[us]") if value.dtype.kind == "M" else value).item()
 
 
 def text(value: object, name: str) -> str:
-    if not isinstance(value, str) or "\0" in value:
-        raise _refusal(name, "text without NUL characters", value)
-    return str(value)
+    if not isinstance(value, str) or _UNSTORABLE.search(value):
+        raise _refusal(name, "text without NUL characters or lone surrogates", value)
+    return str.__str__(value)  # An enum member's own str() would give its name.
 
 
 def identifier(value: object, name: str) -> str:
     if isinstance(value, str):
         return text(value, name)
-    if isinstance(value, Integral | UUID) and not isinstance(value, bool):
+    if isinstance(value, Integral | UUID) and not isinstance(value, bool) and not _is_huge(value):
         return str(value)
     raise _refusal(name, "an id: text, an int or a UUID", value)
 
 
 def number(value: Any, name: str) -> float:
+    value = _native(value)
     if not isinstance(value, Real | Decimal):
         raise _refusal(name, "a number", value)
     try:
@@ -64,17 +82,19 @@ def integer(value: Any, name: str) -> int:
 
 
 def flag(value: object, name: str) -> bool:
-    if value not in (True, False):
+    value = _native(value)
+    if not isinstance(value, int) or value not in (True, False):
         raise _refusal(name, "True or False", value)
     return bool(value)
 
 
 def moment(value: Any, name: str) -> datetime:
     """A time without a zone is in UTC."""
+    value = _native(value)
     try:
         if isinstance(value, str):
             value = datetime.fromisoformat(value)
-        elif isinstance(value, Real):
+        elif isinstance(value, Real) and not isinstance(value, bool):
             value = datetime.fromtimestamp(float(value), UTC)
         elif not isinstance(value, datetime):
             value = datetime.combine(value, time())
@@ -85,7 +105,7 @@ def moment(value: Any, name: str) -> datetime:
 
 def entries(values: Any, name: str) -> Iterable[Any]:
     """A DataFrame counts as its rows."""
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+    if isinstance(values, str | bytes) or not isinstance(_native(values), Iterable):
         raise _refusal(name, "a list", values)
     rows: Iterable[Any] = values
     return values.itertuples(index=False) if hasattr(values, "itertuples") else rows
@@ -118,15 +138,19 @@ _ARGUMENTS: dict[str, tuple[Callable[[Any, str], Any], str]] = {
 }
 
 
+def typed(required: Mapping[str, Any], optional: Mapping[str, Any]) -> list[tuple[str, Any, str]]:
+    """Each argument's name, value and SQL type. An optional one that is None is left out."""
+    given = {**required, **{name: value for name, value in optional.items() if value is not None}}
+    return [
+        (name, _ARGUMENTS[name][0](value, name), _ARGUMENTS[name][1])
+        for name, value in given.items()
+    ]
+
+
 def invocation(
     function: str, required: Mapping[str, Any], optional: Mapping[str, Any]
 ) -> tuple[str, list[Any]]:
-    """The SQL that calls a function by argument name, and its parameters. An optional argument
-    that is None is left to its default."""
-    given = {**required, **{name: value for name, value in optional.items() if value is not None}}
-    names, values = [], []
-    for name, value in given.items():
-        convert, kind = _ARGUMENTS[name]
-        names.append(f'"{name}" => %s::{kind}')
-        values.append(convert(value, name))
-    return f"cfdb.{function}({', '.join(names)})", values
+    """The SQL that calls a function by argument name, and its parameters."""
+    arguments = typed(required, optional)
+    names = ", ".join(f'"{name}" => %s::{kind}' for name, _, kind in arguments)
+    return f"cfdb.{function}({names})", [value for _, value, _ in arguments]

@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 
 
 def _rating_row(place: int, row: Any) -> tuple[Any, ...]:
-    if not isinstance(row, tuple | list) or len(row) not in (3, 4):
+    if getattr(row, "ndim", None) == 1:  # of a NumPy array
+        row = list(row)
+    if not isinstance(row, Sequence) or isinstance(row, str | bytes) or len(row) not in (3, 4):
         raise InvalidInput(f"Row {place} must be (user, item, rating) or (user, item, rating, at).")
     at = row[3] if len(row) == 4 else None
     return (
