@@ -128,8 +128,10 @@ def _strip_empty_table(link: Link) -> str | None:
         return None
     try:
         with link.transaction():
-            link.run("SELECT cfdb._lock_upkeep()")
+            link.run("SELECT cfdb._lock_builds(), cfdb._lock_upkeep()")
             link.run("LOCK cfdb.ratings NOWAIT")
+            # Waiting later for the writer of an id, who may be waiting to rate, would deadlock.
+            link.run("LOCK cfdb.users, cfdb.items IN SHARE ROW EXCLUSIVE MODE NOWAIT")
             if not link.value(_UNTOUCHED):
                 raise _InUse
             link.run("SELECT cfdb._fold()")

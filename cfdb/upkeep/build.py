@@ -15,8 +15,9 @@ def build(
 ) -> None:
     with stage("Reading ratings", progress):
         fold(link)
-        snapshot = read_snapshot(link)
-        outdated = bool(wrong_totals(link, snapshot))
+        with link.transaction("REPEATABLE READ READ ONLY"):
+            snapshot = read_snapshot(link)
+            outdated = bool(wrong_totals(link, snapshot))
         if outdated:
             with link.transaction():
                 link.run("SELECT cfdb._settle_totals()")
@@ -34,6 +35,7 @@ def build(
     del snapshot
     with link.transaction():
         link.run("SELECT cfdb._lock_upkeep()")
-        link.run("SELECT cfdb._register_missing()")
+        link.run("SELECT cfdb._fold()")
+        link.run("SELECT cfdb._register_missing(), cfdb._drop_vanished_user_rows()")
     refresh(link, may_rebuild=False)
     vacuum(link, ["_queue", "_user_totals", "_item_totals"])

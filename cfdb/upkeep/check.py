@@ -21,7 +21,8 @@ _STALE = """
     UNION SELECT id FROM cfdb._events WHERE side = '{side}'
     UNION SELECT {side}_id FROM cfdb.ratings WHERE {other}_id IN (
         SELECT id FROM cfdb._queue WHERE side = '{other}' AND task = 'spread'
-        UNION SELECT id FROM cfdb._events WHERE side = '{other}' AND kind = 'weight'
+        UNION SELECT id FROM cfdb._events WHERE side = '{other}'
+            AND kind IN ('weight', 'deleted')
         UNION SELECT {other}_id FROM cfdb._changes, cfdb.settings WHERE similarity = 'adjusted_cosine')"""
 
 _BY_SQL = """
@@ -40,8 +41,14 @@ _RULES = {
         WHERE cardinality(neighbors) < k AND NOT complete
         EXCEPT SELECT id FROM cfdb._queue WHERE side = '{side}'""",
     "the floor is wrong": """
-        SELECT {side}_id FROM cfdb._{side}_lists JOIN cfdb._{side}_totals USING ({side}_id)
-        WHERE floor IS DISTINCT FROM cfdb._floor(similarities, complete)""",
+        SELECT {side}_id FROM cfdb._{side}_totals LEFT JOIN cfdb._{side}_lists USING ({side}_id)
+        WHERE floor IS DISTINCT FROM cfdb._floor(similarities, complete)
+        EXCEPT ({stale})""",
+    "the adjusted norm is wrong": """
+        SELECT {side}_id FROM cfdb._{side}_totals, cfdb.settings
+        WHERE CASE WHEN similarity = 'adjusted_cosine' AND floor IS NOT NULL THEN
+            abs(adjusted_norm - cfdb._adjusted_{side}_norm({side}_id)) > 1e-6 * adjusted_norm END
+        EXCEPT ({stale})""",
     "a list that holds it is not on record": """
         SELECT DISTINCT id FROM (
             SELECT unnest(neighbors) AS id, {side}_id FROM cfdb._{side}_lists
@@ -49,8 +56,15 @@ _RULES = {
 }
 
 _UNREGISTERED = """
-    SELECT {side}_id FROM cfdb._{side}_totals EXCEPT SELECT {side}_id FROM cfdb.{side}s
+    SELECT {side}_id FROM cfdb.ratings EXCEPT SELECT {side}_id FROM cfdb.{side}s
     EXCEPT SELECT id FROM cfdb._events EXCEPT SELECT {side}_id FROM cfdb._changes"""
+
+# Training cannot be repeated exactly, but what it stores must be about known users.
+_UNKNOWN_TO_MODELS = """
+    SELECT user_id FROM cfdb._user_factors UNION SELECT user_id FROM cfdb._gray_sheep
+    UNION SELECT user_id FROM cfdb._flagged_users
+    EXCEPT SELECT user_id FROM cfdb.users EXCEPT SELECT user_id FROM cfdb._user_totals
+    EXCEPT SELECT id FROM cfdb._events"""
 
 
 def check(link: Link) -> CheckReport:
@@ -60,13 +74,16 @@ def check(link: Link) -> CheckReport:
         for side, other in zip(SIDES, reversed(SIDES), strict=True):
 
             def named(query: str, side: str = side, other: str = other) -> list[str]:
-                return [id for (id,) in link.rows(query.format(side=side, other=other))]
+                stale = _STALE.format(side=side, other=other)
+                return [id for (id,) in link.rows(query.format(side=side, stale=stale))]
 
             problems += described(f"{side}s", named(_UNREGISTERED), "the row is missing")
-            wrong = _wrong_lists(link, snapshot, side, other, named(_STALE))
+            wrong = _wrong_lists(link, snapshot, side, other, named("{stale}"))
             problems += described(f"{side}_neighbors", wrong, "the list differs from a rebuild")
             for fault, query in _RULES.items():
                 problems += described(f"{side}_neighbors", named(query), fault)
+        strangers = [user for (user,) in link.rows(_UNKNOWN_TO_MODELS)]
+        problems += described("models", strangers, "a row is kept though the user is unknown")
         return CheckReport(problems, link.value("SELECT count(*) FROM cfdb._backlog"))
 
 

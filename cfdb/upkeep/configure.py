@@ -12,14 +12,11 @@ def configure(link: Link, changes: str, progress: bool = False) -> None:
         lists_stale, models_stale, totals_stale = link.rows(
             "SELECT * FROM cfdb._store_settings(%s::jsonb)", [changes]
         )[0]
-        had_model, has_ratings, standing = link.rows(
-            """SELECT EXISTS (SELECT FROM cfdb._model), EXISTS (SELECT FROM cfdb.ratings),
-                      (SELECT count(*) FROM cfdb._set_aside)"""
+        had_model, has_ratings = link.rows(
+            "SELECT EXISTS (SELECT FROM cfdb._model), EXISTS (SELECT FROM cfdb.ratings)"
         )[0]
-        if totals_stale:
-            link.run("SELECT cfdb._settle_totals()")
-            if standing != link.value("SELECT count(*) FROM cfdb._set_aside"):
-                lists_stale = models_stale = True
+        if totals_stale and link.value("SELECT cfdb._settle_totals()"):
+            lists_stale = models_stale = True
         if models_stale:
             link.run("SELECT cfdb._clear_models()")
         if had_model and models_stale:

@@ -4,8 +4,6 @@ from cfdb.compute.shilling import find_suspects
 from cfdb.connection import Link
 from cfdb.upkeep.snapshot import Snapshot
 
-_SET_ASIDE = "SELECT ARRAY(SELECT user_id FROM cfdb._set_aside ORDER BY 1)"
-
 
 def defend(link: Link, snapshot: Snapshot) -> bool:
     """Returns whether anyone's standing changed, which outdates the snapshot."""
@@ -14,12 +12,10 @@ def defend(link: Link, snapshot: Snapshot) -> bool:
     with link.transaction():
         link.run("SELECT cfdb._lock_upkeep()")
         link.run("SELECT cfdb._fold()")
-        before = link.value(_SET_ASIDE)
         link.run("DELETE FROM cfdb._flagged_users")
         link.run(
             """INSERT INTO cfdb._flagged_users
                SELECT user_id FROM cfdb._user_totals WHERE user_id = ANY (%s)""",
             [flagged],
         )
-        link.run("SELECT cfdb._review_everyone()")
-        return bool(link.value(_SET_ASIDE) != before)
+        return bool(link.value("SELECT cfdb._review_everyone()"))

@@ -24,6 +24,9 @@ _BACKLOG = """
 
 def fold(link: Link) -> datetime:
     """Applies the logs to the totals, and returns a time after all the work that this queued."""
+    if not link.outside_transaction:
+        # The caller keeps the upkeep lock to the end, and a rebuild must not wait while holding it.
+        link.call("SELECT cfdb._lock_builds()")
     with link.transaction():
         link.run("SELECT cfdb._lock_upkeep()")
         link.run("SELECT cfdb._fold()")

@@ -13,10 +13,19 @@ _STORED = """
 
 _GLOBAL = """
     SELECT o.n, o.mean, o.unfolded = 0 AND NOT EXISTS (SELECT FROM cfdb._queue WHERE task = 'recount'),
-           o.liked_from, folded.low, folded.high, (SELECT sum(n) FROM cfdb._rating_levels),
+           o.liked_from, folded.liked_from, folded.low, folded.high,
            (coalesce(folded.users, 0), coalesce(folded.items, 0))
            = ((SELECT count(*) FROM cfdb._user_totals), (SELECT count(*) FROM cfdb._item_totals))
     FROM cfdb._overview o LEFT JOIN cfdb._global_totals folded ON true"""
+
+_WRONG_STANDING = """
+    SELECT user_id FROM (
+        SELECT user_id FROM cfdb.users WHERE NOT trusted
+        UNION SELECT user_id FROM cfdb._flagged_users, cfdb.settings WHERE shilling_defense
+        EXCEPT SELECT user_id FROM cfdb.users WHERE trusted
+    ) due FULL JOIN cfdb._set_aside stored USING (user_id)
+    WHERE due.user_id IS NULL OR stored.user_id IS NULL
+    EXCEPT SELECT id FROM cfdb._events WHERE side = 'user'"""
 
 
 def described(cache: str, ids: list[str], fault: str) -> list[str]:
@@ -27,12 +36,19 @@ def described(cache: str, ids: list[str], fault: str) -> list[str]:
 
 def wrong_totals(link: Link, snapshot: Snapshot) -> list[str]:
     """Writes made since the snapshot show up as differences, unless both share a transaction."""
-    n, mean, settled, liked_from, low, high, leveled, sized = link.rows(_GLOBAL)[0]
+    n, mean, settled, liked_from, folded_from, low, high, sized = link.rows(_GLOBAL)[0]
     values = snapshot.counted.values
-    problems = []
+    misplaced = [user for (user,) in link.rows(_WRONG_STANDING)]
+    problems = described("user_stats", misplaced, "counted does not follow from trust")
+    if settled:
+        levels = link.rows("SELECT rating, n FROM cfdb._rating_levels ORDER BY 1", binary=True)
+        if levels != list(zip(*np.unique(values, return_counts=True), strict=True)):
+            problems.append("global_stats: the count of each rating is not that of the ratings")
     if n != len(values) or (n and abs(mean - values.mean()) > 1e-9 * np.abs(values).max()):
         problems.append(f"global_stats: n {n} and mean {mean} are not those of the ratings")
-    elif not sized or (settled and n and (low, high, leveled) != (values.min(), values.max(), n)):
+    elif not sized or (
+        settled and n and (low, high, folded_from) != (values.min(), values.max(), liked_from)
+    ):
         problems.append(
             "global_stats: the observed scale or the sizes are not those of the ratings"
         )

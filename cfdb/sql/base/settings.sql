@@ -23,6 +23,9 @@ RETURNS text LANGUAGE sql STABLE AS $$
     SELECT CASE
         WHEN settings.feedback = 'implicit' AND rating < 0
         THEN cfdb._refuse(format('%s is %s, but a count cannot be negative', argument, rating))
+        -- PostgreSQL raises on underflow, so the square of such a rating would stop all upkeep.
+        WHEN rating <> 0 AND abs(rating) < 1e-100
+        THEN cfdb._refuse(format('%s is %s, too small to compute with; write 0', argument, rating))
         WHEN rating NOT BETWEEN settings.scale[1] AND settings.scale[2]
         THEN cfdb._refuse(format('%s is %s, outside the scale of %s to %s; correct it or configure '
                                  'a wider scale', argument, rating, settings.scale[1], settings.scale[2]))

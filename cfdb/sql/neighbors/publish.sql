@@ -33,7 +33,8 @@ BEGIN
 
     PERFORM cfdb._queue_changed_@side@s(
         ARRAY(SELECT @side@_id FROM cfdb._@side@_totals WHERE version > read_version) || vanished, since);
-    IF (SELECT similarity FROM cfdb.settings) IN ('adjusted_cosine', 'agreement') THEN
+    IF (SELECT similarity = 'adjusted_cosine' OR similarity = 'agreement' AND '@side@' = 'user'
+        FROM cfdb.settings) THEN
         PERFORM cfdb._queue_@other@_spread(
             ARRAY(SELECT @other@_id FROM cfdb._@other@_totals WHERE version > read_version), since);
     END IF;

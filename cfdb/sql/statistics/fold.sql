@@ -50,6 +50,11 @@ BEGIN
         INSERT INTO cfdb._rating_levels AS t SELECT rating, sum(shared) FROM net GROUP BY rating
         ON CONFLICT (rating) DO UPDATE SET n = t.n + excluded.n
         RETURNING rating, n
+    ), aliased AS (
+        INSERT INTO cfdb._events (kind, side, id)
+        SELECT 'aliased', 'item', item_id FROM items
+        WHERE EXISTS (SELECT FROM cfdb.item_aliases WHERE alias = items.item_id OFFSET 0)
+          AND EXISTS (SELECT FROM cfdb.ratings WHERE item_id = items.item_id OFFSET 0)
     )
     SELECT count(*) AS size, sum(shared) AS n, sum(shared * exact) AS total,
            min(logged_at) AS since,
@@ -86,12 +91,14 @@ BEGIN
         PERFORM cfdb._register_users(batch.new_users), cfdb._register_items(batch.new_items);
     END IF;
 
-    -- A wider or narrower observed scale moves what counts as a like.
+    -- A wider or narrower observed scale moves what counts as a like. The levels say whether any
+    -- rating is affected, except for those of users set aside.
     SELECT cfdb._liked_from(feedback, scale, totals.low, totals.high) INTO liked_now FROM cfdb.settings;
     IF liked_now IS DISTINCT FROM totals.liked_from AND EXISTS (
         SELECT FROM cfdb._rating_levels
         WHERE rating >= least(liked_now, totals.liked_from)
           AND rating < greatest(liked_now, coalesce(totals.liked_from, 'Infinity'))
+        UNION ALL SELECT FROM cfdb._set_aside
     ) THEN
         IF totals.n <= 10000 + batch.size THEN
             PERFORM cfdb._recount();

@@ -34,7 +34,8 @@ BEGIN
                 PERFORM cfdb._keep_up();
             END IF;
         EXCEPTION
-            WHEN lock_not_available THEN
+            -- A lock timeout that fires just as the lock is granted can be reported as a cancel.
+            WHEN lock_not_available OR query_canceled THEN
                 NULL;
             WHEN OTHERS THEN
                 RAISE WARNING 'cfdb left its upkeep queued: %', SQLERRM;

@@ -84,14 +84,18 @@ BEGIN
                    IS DISTINCT FROM (old.k, old.similarity, old.shrinkage, old.agreement_function);
 END $$;
 
--- Brings the totals in line with the scale and the shilling defense.
-CREATE OR REPLACE FUNCTION cfdb._settle_totals() RETURNS void
+-- Brings the totals in line with the scale and the shilling defense. Returns whether anyone's
+-- standing changed.
+CREATE OR REPLACE FUNCTION cfdb._settle_totals() RETURNS boolean
 LANGUAGE plpgsql AS $$
+DECLARE
+    moved boolean;
 BEGIN
     PERFORM cfdb._lock_upkeep();
     PERFORM cfdb._fold();
-    PERFORM cfdb._review_everyone();
+    moved := cfdb._review_everyone();
     PERFORM cfdb._recount();
+    RETURN moved;
 END $$;
 
 -- Changes settings, given as a JSON object, and recomputes what they outdate by SQL alone.
@@ -103,7 +107,7 @@ BEGIN
     PERFORM cfdb._lock_upkeep();
     PERFORM cfdb._fold();
     IF outdated.totals_stale THEN
-        PERFORM cfdb._settle_totals();
+        outdated.models_stale := cfdb._settle_totals() OR outdated.models_stale;
     END IF;
     IF outdated.models_stale THEN
         PERFORM cfdb._clear_models();

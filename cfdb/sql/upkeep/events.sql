@@ -24,17 +24,23 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION cfdb._review_everyone() RETURNS void
-LANGUAGE sql @by_scan@ AS $$
-    SELECT cfdb._review_standing(ARRAY(
-        SELECT user_id FROM cfdb._flagged_users UNION SELECT user_id FROM cfdb._set_aside
-        UNION SELECT user_id FROM cfdb.users WHERE NOT trusted))
-$$;
+-- Returns whether anyone's standing changed.
+CREATE OR REPLACE FUNCTION cfdb._review_everyone() RETURNS boolean
+LANGUAGE plpgsql @by_scan@ AS $$
+DECLARE
+    before text[] := ARRAY(SELECT user_id FROM cfdb._set_aside ORDER BY 1);
+BEGIN
+    PERFORM cfdb._review_standing(before || ARRAY(
+        SELECT user_id FROM cfdb._flagged_users UNION SELECT user_id FROM cfdb.users WHERE NOT trusted));
+    RETURN before <> ARRAY(SELECT user_id FROM cfdb._set_aside ORDER BY 1);
+END $$;
 
 -- After a TRUNCATE nothing that was learned or cached holds.
 CREATE OR REPLACE FUNCTION cfdb._start_over() RETURNS void
 LANGUAGE plpgsql @by_scan@ AS $$
 BEGIN
+    DELETE FROM cfdb._flagged_users;
+    PERFORM cfdb._review_everyone();
     PERFORM cfdb._recount();
     PERFORM cfdb._clear_user_lists(), cfdb._clear_item_lists(), cfdb._clear_models();
     PERFORM cfdb._publish_user_lists(0, now()), cfdb._publish_item_lists(0, now());
@@ -63,8 +69,22 @@ LANGUAGE sql @by_scan@ AS $$
     SELECT cfdb._drop_user_rows(ARRAY(
         (SELECT user_id FROM cfdb._user_factors UNION ALL SELECT user_id FROM cfdb._gray_sheep
          UNION ALL SELECT user_id FROM cfdb._flagged_users)
-        EXCEPT SELECT user_id FROM cfdb._user_totals))
+        EXCEPT SELECT user_id FROM cfdb._user_totals));
+    SELECT cfdb._review_standing(ARRAY(SELECT user_id FROM cfdb._set_aside));
 $$;
+
+-- Under `agreement` an item's weight enters the similarity of everyone who rated it.
+CREATE OR REPLACE FUNCTION cfdb._reweigh_items(ids text[], since timestamptz) RETURNS void
+LANGUAGE plpgsql @by_index@ AS $$
+BEGIN
+    -- Stamping the item lets a running build see that it read an old weight.
+    UPDATE cfdb._global_totals SET version = version + 1 WHERE singleton;
+    UPDATE cfdb._item_totals SET version = (SELECT version FROM cfdb._global_totals WHERE singleton)
+    WHERE item_id = ANY (ids);
+    IF (SELECT similarity FROM cfdb.settings) = 'agreement' THEN
+        PERFORM cfdb._queue_item_spread(ids, since);
+    END IF;
+END $$;
 
 CREATE OR REPLACE FUNCTION cfdb._apply_event(kind text, side text, ids text[], since timestamptz)
 RETURNS void LANGUAGE plpgsql @by_index@ AS $$
@@ -74,20 +94,16 @@ BEGIN
         PERFORM cfdb._start_over();
     WHEN 'trust' THEN
         PERFORM cfdb._review_standing(ids);
-    WHEN 'aliased' THEN
-        PERFORM cfdb._absorb_alias(id) FROM unnest(ids) id;
+    WHEN 'rowless' THEN
+        PERFORM cfdb._drop_late_user_row(id) FROM unnest(ids) id;
     WHEN 'weight' THEN
-        -- Stamping the item lets a running build see that it read an old weight.
-        UPDATE cfdb._global_totals SET version = version + 1 WHERE singleton;
-        IF (SELECT similarity FROM cfdb.settings) = 'agreement' THEN
-            PERFORM cfdb._queue_item_spread(ids, since);
-        END IF;
-        UPDATE cfdb._item_totals SET version = (SELECT version FROM cfdb._global_totals WHERE singleton)
-        WHERE item_id = ANY (ids);
+        PERFORM cfdb._reweigh_items(ids, since);
     WHEN 'deleted' THEN
         IF side = 'user' THEN
             PERFORM cfdb._drop_user_rows(ids);
             PERFORM cfdb._review_standing(ids);
+        ELSE
+            PERFORM cfdb._reweigh_items(ids, since);
         END IF;
         INSERT INTO cfdb._queue
         SELECT 'purge', side, gone, since,
@@ -97,10 +113,11 @@ BEGIN
     ELSE
         NULL;
     END CASE;
-    -- A rating may have arrived while its user or item was being deleted.
+    -- A rating may have arrived while its user or item was being deleted or merged.
     IF kind IN ('deleted', 'unregistered') AND side = 'user' THEN
         PERFORM cfdb._register_users(ids);
-    ELSIF kind IN ('deleted', 'unregistered') THEN
+    ELSIF kind IN ('deleted', 'unregistered', 'aliased') THEN
+        PERFORM cfdb._absorb_alias(alias) FROM cfdb.item_aliases WHERE alias = ANY (ids);
         PERFORM cfdb._register_items(ids);
     END IF;
 END $$;
@@ -124,5 +141,5 @@ BEGIN
     writers := cfdb._fold_changes() || writers;
     PERFORM cfdb._apply_event(kind, side, array_agg(DISTINCT id), min(logged_at))
     FROM unnest(events) GROUP BY kind, side;
-    RETURN cfdb._fold_changes() || writers;
+    RETURN cfdb._fold_changes() || writers || ARRAY(SELECT id FROM unnest(events) WHERE kind = 'trust');
 END $$;

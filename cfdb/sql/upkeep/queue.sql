@@ -40,21 +40,24 @@ BEGIN
 END $$;
 
 -- Creates the missing rows of rated @side@s, as old as their first rating. It never waits: an id that
--- another open transaction is writing becomes an event and is tried again.
+-- another open transaction is writing becomes an event and is tried again. So does one whose ratings
+-- are gone since the fold, as they may be back before the next.
 CREATE OR REPLACE FUNCTION cfdb._register_@side@s(ids text[]) RETURNS void
 LANGUAGE plpgsql @by_index@ SET lock_timeout = '1ms' AS $$
 BEGIN
-    INSERT INTO cfdb._events (kind, side, id)
-    SELECT 'aliased', 'item', alias FROM cfdb.item_aliases WHERE '@side@' = 'item' AND alias = ANY (ids);
+    WITH missing AS MATERIALIZED (
+        SELECT id, (SELECT min(rated_at) FROM (SELECT rated_at FROM cfdb.ratings WHERE @side@_id = id
+                                               OFFSET 0) own) AS first_rated
+        FROM unnest(ids) id
+        WHERE NOT EXISTS (SELECT FROM cfdb.@side@s WHERE @side@_id = id OFFSET 0)
+          AND ('@side@' = 'user' OR NOT EXISTS (SELECT FROM cfdb.item_aliases WHERE alias = id OFFSET 0))
+    ), postponed AS (
+        INSERT INTO cfdb._events (kind, side, id)
+        SELECT 'unregistered', '@side@', id FROM missing
+        WHERE first_rated IS NULL AND EXISTS (SELECT FROM cfdb._@side@_totals WHERE @side@_id = id OFFSET 0)
+    )
     INSERT INTO cfdb.@side@s (@side@_id, created_at)
-    SELECT id, first.rated_at
-    FROM unnest(ids) id,
-         LATERAL (SELECT min(rated_at) AS rated_at FROM (
-                      SELECT rated_at FROM cfdb.ratings
-                      WHERE @side@_id = id AND NOT EXISTS (SELECT FROM cfdb.@side@s WHERE @side@_id = id)
-                      OFFSET 0) own) first
-    WHERE first.rated_at IS NOT NULL
-      AND ('@side@' = 'user' OR NOT EXISTS (SELECT FROM cfdb.item_aliases WHERE alias = id))
+    SELECT id, first_rated FROM missing WHERE first_rated IS NOT NULL
     ON CONFLICT DO NOTHING;
 EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
     IF cardinality(ids) = 1 THEN

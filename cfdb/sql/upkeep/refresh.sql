@@ -53,6 +53,8 @@ CREATE OR REPLACE FUNCTION cfdb._register_missing() RETURNS void
 LANGUAGE sql @by_scan@ AS $$
     SELECT cfdb._register_users(ARRAY(SELECT user_id FROM cfdb._user_totals
                                       EXCEPT SELECT user_id FROM cfdb.users)),
-           cfdb._register_items(ARRAY(SELECT item_id FROM cfdb._item_totals
-                                      EXCEPT SELECT item_id FROM cfdb.items))
+           cfdb._apply_event('unregistered', 'item', ARRAY(
+               SELECT item_id FROM cfdb._item_totals
+               UNION SELECT item_id FROM cfdb.ratings JOIN cfdb._set_aside USING (user_id)
+               EXCEPT SELECT item_id FROM cfdb.items), now())
 $$;

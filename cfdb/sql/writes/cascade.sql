@@ -22,12 +22,12 @@ BEGIN
         END IF;
     ELSIF TG_OP = 'TRUNCATE' THEN
         PERFORM cfdb._cascade_@side@_delete(ARRAY(
-            SELECT @side@_id FROM cfdb._live_@side@_totals
-            UNION SELECT @side@_id FROM cfdb._@side@_lists
+            SELECT @side@_id FROM cfdb._@side@_lists
             UNION SELECT @side@_id FROM cfdb.ratings
             UNION SELECT @side@_id FROM cfdb.dismissals
             UNION SELECT user_id FROM cfdb._set_aside WHERE '@side@' = 'user'
             UNION SELECT item_id FROM cfdb.item_aliases WHERE '@side@' = 'item'));
+        PERFORM cfdb._log_event('truncated', 'item', '{""}');
     ELSIF EXISTS (SELECT FROM old_rows)
           AND current_setting('cfdb_@schema_key@.retiring', true) IS DISTINCT FROM 'on' THEN
         PERFORM cfdb._cascade_@side@_delete(ARRAY(SELECT @side@_id FROM old_rows));

@@ -12,7 +12,8 @@ BEGIN
         END IF;
         PERFORM cfdb._check_on_scale(rating, settings, format('the rating of %L by %L', item_id, user_id))
         FROM cfdb.settings, new_rows
-        WHERE rating NOT BETWEEN coalesce(scale[1], CASE feedback WHEN 'implicit' THEN 0 END) AND scale[2];
+        WHERE rating NOT BETWEEN coalesce(scale[1], CASE feedback WHEN 'implicit' THEN 0 END) AND scale[2]
+           OR rating <> 0 AND abs(rating) < 1e-100;
     END IF;
 
     CASE TG_OP

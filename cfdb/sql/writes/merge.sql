@@ -1,22 +1,13 @@
--- Deletes the row of a merged user or item without its cascade, which would also take a rating
--- that someone has committed under the old id since the move.
-CREATE OR REPLACE FUNCTION cfdb._retire(side text, id text) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM set_config('cfdb_@schema_key@.retiring', 'on', true);
-    DELETE FROM cfdb.users WHERE side = 'user' AND user_id = id;
-    DELETE FROM cfdb.items WHERE side = 'item' AND item_id = id;
-    PERFORM set_config('cfdb_@schema_key@.retiring', 'off', true),
-            cfdb._log_event('deleted', side, ARRAY[id]);
-END $$;
-
 -- Joins an anonymous id to an account. The old id is then unknown.
 CREATE OR REPLACE FUNCTION cfdb.merge_users(source text, "into" text) RETURNS void
 LANGUAGE plpgsql @definer@ AS $$
 BEGIN
     IF cfdb._checked_id(source, 'source') <> cfdb._checked_id("into", 'into') THEN
         PERFORM cfdb._move_user(source, "into");
-        PERFORM cfdb._retire('user', source);
+        IF NOT cfdb._retire_user(source) THEN
+            PERFORM cfdb._log_event('rowless', 'user', ARRAY[source]);
+        END IF;
+        PERFORM cfdb._log_event('deleted', 'user', ARRAY[source]);
     END IF;
 END $$;
 
@@ -42,14 +33,15 @@ BEGIN
     UPDATE cfdb.item_aliases SET item_id = target WHERE item_id = source;
     INSERT INTO cfdb.item_aliases (alias, item_id) VALUES (source, target);
     PERFORM cfdb._move_item(source, target);
-    PERFORM cfdb._retire('item', source);
+    PERFORM cfdb._retire_item(source), cfdb._log_event('deleted', 'item', ARRAY[source]);
 END $$;
 
--- Merges what plain SQL has written under an alias, unless that would mean waiting.
+-- Merges what has been written under an alias. If that would mean waiting, or break a constraint,
+-- it stays pending and holds up nothing else.
 CREATE OR REPLACE FUNCTION cfdb._absorb_alias(id text) RETURNS void
 LANGUAGE plpgsql SET lock_timeout = '1ms' AS $$
 BEGIN
-    PERFORM cfdb._move_item(id, item_id) FROM cfdb.item_aliases WHERE alias = id;
-EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+    PERFORM cfdb._move_item(id, item_id), cfdb._retire_item(id) FROM cfdb.item_aliases WHERE alias = id;
+EXCEPTION WHEN lock_not_available OR deadlock_detected OR integrity_constraint_violation THEN
     INSERT INTO cfdb._events (kind, side, id) VALUES ('aliased', 'item', id);
 END $$;

@@ -17,3 +17,17 @@ BEGIN
     INSERT INTO cfdb.dismissals (@side@_id, @other@_id) SELECT target, @other@_id FROM moved
     ON CONFLICT DO NOTHING;
 END $$;
+
+-- Deletes the row of a merged @side@ without its cascade, which would also take a rating that
+-- someone has committed under the old id since the move. Returns whether there was a row.
+CREATE OR REPLACE FUNCTION cfdb._retire_@side@(id text) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    existed boolean;
+BEGIN
+    PERFORM set_config('cfdb_@schema_key@.retiring', 'on', true);
+    DELETE FROM cfdb.@side@s WHERE @side@_id = id;
+    existed := FOUND;
+    PERFORM set_config('cfdb_@schema_key@.retiring', 'off', true);
+    RETURN existed;
+END $$;

@@ -20,6 +20,19 @@ DECLARE
 BEGIN
     DELETE FROM cfdb.users person WHERE person.user_id = id;
     IF NOT FOUND THEN
-        PERFORM cfdb._cascade_user_delete(ARRAY[id]);
+        PERFORM cfdb._cascade_user_delete(ARRAY[id]), cfdb._log_event('rowless', 'user', ARRAY[id]);
     END IF;
+END $$;
+
+-- A user who had no row to delete may have been getting one at that very moment. It goes too,
+-- unless someone has put it to use since.
+CREATE OR REPLACE FUNCTION cfdb._drop_late_user_row(id text) RETURNS void
+LANGUAGE plpgsql SET lock_timeout = '1ms' AS $$
+BEGIN
+    PERFORM cfdb._retire_user(id) FROM (
+        SELECT FROM cfdb.users
+        WHERE user_id = id AND trusted IS NULL AND NOT EXISTS (SELECT FROM cfdb.ratings WHERE user_id = id)
+        FOR UPDATE) unused;
+EXCEPTION WHEN lock_not_available OR foreign_key_violation THEN
+    NULL;
 END $$;
