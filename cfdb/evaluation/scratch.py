@@ -1,0 +1,49 @@
+"""A second cfdb that lives in a transaction which is never committed.
+
+No other session can see it, and neither an error nor a killed process can leave it behind.
+"""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from cfdb.connection import Link
+from cfdb.errors import InvalidInput, NotPermitted
+from cfdb.schema.migrate import migrate
+from cfdb.schema.version import installed
+
+_MAY_CREATE = """
+    SELECT coalesce((SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = %s),
+                    has_database_privilege(current_database(), 'CREATE'))"""
+
+
+@contextmanager
+def undone(link: Link) -> Iterator[None]:
+    """Whatever is written inside is rolled back."""
+    # A name of its own, since an interrupt can leave inner savepoints unreleased.
+    savepoint = f"cfdb_{uuid.uuid4().hex}"
+    with link.transaction():
+        link.script(f"SAVEPOINT {savepoint}")
+        try:
+            yield
+        finally:
+            link.script(f"ROLLBACK TO {savepoint}; RELEASE {savepoint}")
+
+
+@contextmanager
+def scratch_schema(live: Link, name: str | None) -> Iterator[Link]:
+    """A link to an empty, migrated schema."""
+    scratch = live.for_schema(name or f"cfdb_scratch_{uuid.uuid4().hex}")
+    with undone(live):
+        if not live.value(_MAY_CREATE, [scratch.schema]):
+            raise NotPermitted(
+                "Evaluation works on a scratch copy, which this role may not create. Grant it CREATE "
+                "on the database, or give it an empty schema and name that as scratch_schema "
+                "(--scratch-schema)."
+            )
+        if installed(scratch):
+            raise InvalidInput(
+                f"Schema {name!r} holds a recommender. Name an empty scratch_schema."
+            )
+        migrate(scratch)
+        yield scratch

@@ -1,0 +1,212 @@
+"""Searches the settings on half of the sampled users, and checks the winner on the other half."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from cfdb.connection import Link
+from cfdb.errors import InvalidInput
+from cfdb.evaluation.deadline import OutOfTime, TimedLink
+from cfdb.evaluation.holdout import Holdout, hold_out
+from cfdb.evaluation.metrics import Z
+from cfdb.evaluation.plan import Plan, require_choice
+from cfdb.evaluation.scratch import undone
+from cfdb.evaluation.served import predicts
+from cfdb.evaluation.trials import PREDICTION_ONLY, Outcome, Panel, gain, values
+from cfdb.progress import stage
+from cfdb.schema.settings import Settings, read_settings
+from cfdb.upkeep.configure import configure
+
+Space = Mapping[str, Sequence[Any]]
+
+# adjusted_cosine needs a worker, so it is tried only on request.
+SPACE: Space = {
+    "similarity": ("cosine", "pearson", "jaccard", "agreement"),
+    "k": (10, 25, 50, 100, 200),
+    "shrinkage": (0, 3, 10, 30, 100, 300),
+    "damping": (0, 2, 5, 10, 25),
+    "neighbor_damping": (0, 0.1, 0.3, 1, 3, 10),
+}
+# Training cannot be interrupted, so the copy is kept small enough for it to fit the budget.
+_RATINGS_A_SECOND = 10_000
+# The check is two measurements, and storing the winner costs about as much as a third.
+_TRIALS_IN_RESERVE = 3
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Tuning:
+    changes: dict[str, Any]  # empty when the settings stay
+    stored: bool
+    trials: pd.DataFrame  # the settings and scores of each trial, the starting point first
+    before: dict[
+        str, float
+    ]  # scores on the users who were kept from the search, if it had a winner
+    after: dict[str, float]
+    verdict: str
+
+    def __repr__(self) -> str:
+        return f"{self.trials.to_string(index=False, float_format='{:.4g}'.format)}\n{self.verdict}"
+
+
+@dataclass(frozen=True)
+class Goal:
+    metric: str | None
+    space: Space  # empty for the usual one
+    budget: float
+
+    def __post_init__(self) -> None:
+        if self.metric is not None:
+            require_choice(self.metric, ("ndcg", "rmse"), "metric")
+        for name in self.space:
+            require_choice(name, (*SPACE, "half_life"), "A setting to search")
+        if not self.budget > 0:
+            raise InvalidInput(f"budget must be a positive number of seconds, not {self.budget}.")
+
+
+def tune(live: Link, plan: Plan, goal: Goal, store: bool, progress: bool) -> Tuning:
+    started = time.monotonic()
+    deadline = started + goal.budget
+    metrics = _metrics(goal.metric, read_settings(live), plan.methods[0])
+    space = goal.space or {
+        name: ladder
+        for name, ladder in SPACE.items()
+        if name not in PREDICTION_ONLY or "rmse" in metrics
+    }
+    _check_values(live, space)
+    ratings = live.call("SELECT n FROM cfdb.global_stats")[0][0]
+    user_share = min(_RATINGS_A_SECOND * goal.budget / max(ratings, 1), 1)
+
+    search, checked = None, None
+    with (
+        suppress(OutOfTime),
+        hold_out(TimedLink(live, deadline), plan, progress, user_share) as holdout,
+        stage("Trying settings", progress) as report,
+    ):
+        searchers, judges = _panels(holdout, plan, metrics)
+        search = _Search(
+            live.for_schema(holdout.scratch.schema), holdout.settings, space, searchers
+        )
+        search.run(deadline, lambda: report((time.monotonic() - started) / goal.budget))
+        if search.changes:
+            before = judges.measure(holdout.scratch, search.start)
+            configure(holdout.scratch, json.dumps(search.changes))
+            checked = before, judges.measure(holdout.scratch, search.best)
+    if search is None or (len(search.trials) < 2 and not search.finished):
+        raise InvalidInput(
+            f"The budget of {goal.budget:g} seconds ran out before any setting could be tried. "
+            "Raise it, or lower max_users."
+        )
+    tuning = _conclude(search, checked, store)
+    if tuning.stored:
+        configure(live, json.dumps(tuning.changes), progress)
+    return tuning
+
+
+def _metrics(asked: str | None, settings: Settings, method: str) -> tuple[str, ...]:
+    possible = ("ndcg", "rmse") if predicts(settings, method) else ("ndcg",)
+    if asked and asked not in possible:
+        raise InvalidInput(
+            f"{method} predicts no ratings under {settings['feedback']} feedback. Tune for ndcg."
+        )
+    return (asked,) if asked else possible
+
+
+def _check_values(link: Link, space: Space) -> None:
+    """Refuses a bad value now, not minutes into the search."""
+    for name, ladder in space.items():
+        for value in ladder:
+            link.call(
+                """SELECT cfdb._check_settings(s, jsonb_populate_record(s, %s::jsonb))
+                   FROM cfdb.settings s""",
+                [json.dumps({name: value})],
+            )
+
+
+def _panels(holdout: Holdout, plan: Plan, metrics: tuple[str, ...]) -> list[Panel]:
+    halves = pd.factorize(holdout.test["user_id"])[0] % 2
+    tests = [holdout.test[halves == half] for half in (0, 1)]
+    if any(test.empty or ("ndcg" in metrics and not test["relevant"].any()) for test in tests):
+        raise InvalidInput("Too few users have a held-out like to tune on. Load more ratings.")
+    return [Panel(test, plan.methods[0], plan.n, metrics) for test in tests]
+
+
+class _Search:
+    """Changes one setting at a time, and keeps a change that gains more than a standard error."""
+
+    def __init__(self, scratch: Link, settings: Settings, space: Space, panel: Panel) -> None:
+        self._scratch, self._space, self._panel = scratch, space, panel
+        self.start = {name: value for name, value in settings.items() if name in space}
+        self.best = self.start
+        self.trials: list[dict[str, Any]] = []
+        self.finished = False
+        self._tried = [self.start]
+        self._turns = Counter[str]()
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        return {name: value for name, value in self.best.items() if value != self.start[name]}
+
+    def run(self, deadline: float, tick: Callable[[], None]) -> None:
+        """Leaves the scratch copy as it was, and time for the check."""
+        link = TimedLink(self._scratch, deadline)
+        with suppress(OutOfTime), undone(link):
+            began = time.monotonic()
+            leader = self._panel.measure(link, self.start)
+            self.trials.append({**self.start, **values(leader), "kept": True})
+            while step := self._next_step():
+                tick()
+                reserve = _TRIALS_IN_RESERVE * (time.monotonic() - began)
+                link.deadline = min(link.deadline, deadline - reserve)
+                began = time.monotonic()
+                leader = self._try(link, step, leader)
+            self.finished = True
+
+    def _try(self, link: Link, step: dict[str, Any], leader: Outcome) -> Outcome:
+        settings = self.best | step
+        self._tried.append(settings)
+        self._turns.update(step.keys())
+        # Undoing a trial brings the leader's neighbors back without a rebuild.
+        with undone(link):
+            configure(link, json.dumps(step))
+            outcome = self._panel.measure(link, settings)
+        kept = gain(leader, outcome).exceeds(1)
+        self.trials.append({**settings, **values(outcome), "kept": kept})
+        if not kept:
+            return leader
+        self.best = settings
+        configure(link, json.dumps(step))
+        return outcome
+
+    def _next_step(self) -> dict[str, Any] | None:
+        """Settings take turns, each with its nearest untried value."""
+        for name in sorted(self._space, key=self._turns.__getitem__):
+            ladder, now = self._space[name], self.best[name]
+            here = ladder.index(now) if now in ladder else len(ladder) // 2
+            for place in sorted(range(len(ladder)), key=lambda place: (abs(place - here), -place)):
+                if self.best | {name: ladder[place]} not in self._tried:
+                    return {name: ladder[place]}
+        return None
+
+
+def _conclude(search: _Search, checked: tuple[Outcome, Outcome] | None, store: bool) -> Tuning:
+    trials = pd.DataFrame(search.trials)
+    winner = " ".join(f"{name}={value}" for name, value in search.changes.items())
+    ending = "" if search.finished else " The budget ended the search early."
+    if checked is None:
+        reason = f"no time was left to check {winner}" if winner else "no trial did clearly better"
+        return Tuning({}, False, trials, {}, {}, f"The settings stay: {reason}.{ending}")
+    before, after = map(values, checked)
+    real = gain(*checked).exceeds(Z)
+    scores = ", ".join(f"{name} {before[name]:.4f} to {after[name]:.4f}" for name in before)
+    if real:
+        verdict = f"{'Stored' if store else 'Found'} {winner}"
+    else:
+        verdict = f"The settings stay: the gain of {winner} may be chance"
+    verdict += f" ({scores} on users kept from the search).{ending}"
+    return Tuning(search.changes if real else {}, real and store, trials, before, after, verdict)
