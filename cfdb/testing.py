@@ -7,16 +7,17 @@ where Docker can get it; else an embedded one.
 import os
 import tempfile
 import uuid
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import pytest
 
 if TYPE_CHECKING:
     from cfdb import Recommender
+    from cfdb.repository.spare import Spare
 
 _FAST = {"fsync": "off", "synchronous_commit": "off", "full_page_writes": "off"}
 
@@ -37,8 +38,14 @@ def _image() -> str | None:
 
 def describe_server() -> str:
     if os.environ.get("CFDB_TEST_URL"):
-        return "the server at CFDB_TEST_URL"
-    return f"a container of {_image()}" if _image() else "an embedded server"
+        return "cfdb: the server at CFDB_TEST_URL"
+    return f"cfdb: a container of {_image()}" if _image() else "cfdb: an embedded server"
+
+
+def pytest_report_collectionfinish(items: Sequence[pytest.Item]) -> list[str]:
+    """Only a run that needs a server pays for looking for one."""
+    needed = any("cfdb_server" in getattr(item, "fixturenames", ()) for item in items)
+    return [describe_server()] if needed else []
 
 
 @contextmanager
@@ -52,11 +59,18 @@ def _server() -> Iterator[str]:
         with PostgresContainer(image, driver=None).with_command(f"postgres {options}") as container:
             yield container.get_connection_url()
     else:
+        import psycopg
+
         from cfdb import embedded
 
         with tempfile.TemporaryDirectory(prefix="cfdb") as folder, ExitStack() as cleanup:
             cleanup.callback(embedded.stop, folder)
-            yield embedded.start(folder)
+            url = embedded.start(folder)
+            with psycopg.connect(url, autocommit=True) as admin:
+                for name, value in _FAST.items():
+                    admin.execute(f"ALTER SYSTEM SET {name} = {value}")
+                admin.execute("SELECT pg_reload_conf()")
+            yield url
 
 
 @contextmanager
@@ -93,17 +107,40 @@ def _cfdb_template(cfdb_server: str) -> Iterator[str]:
         yield name
 
 
+@pytest.fixture(scope="session")
+def _cfdb_spare(cfdb_server: str, _cfdb_template: str) -> Iterator["Spare"]:
+    from cfdb.repository.spare import Spare
+
+    with closing(Spare(lambda: _database(cfdb_server, _cfdb_template))) as spare:
+        yield spare
+
+
 @pytest.fixture
-def cfdb_url(cfdb_server: str, _cfdb_template: str) -> Iterator[str]:
+def _cfdb_database(
+    request: pytest.FixtureRequest, cfdb_server: str, _cfdb_template: str, _cfdb_spare: "Spare"
+) -> Iterator[tuple[str, Any]]:
+    """The test's URL and what to give Recommender. A test with the URL could change anything."""
+    if "cfdb_url" in request.fixturenames:
+        with _database(cfdb_server, _cfdb_template) as (_, url):
+            yield url, url
+    else:
+        yield _cfdb_spare.take()
+        if "cfdb_url" in request.fixturenames:  # The test asked for it while running.
+            _cfdb_spare.close()
+        else:
+            _cfdb_spare.clear()
+
+
+@pytest.fixture
+def cfdb_url(_cfdb_database: tuple[str, Any]) -> str:
     """The URL of a new database with cfdb migrated."""
-    with _database(cfdb_server, _cfdb_template) as (_, url):
-        yield url
+    return _cfdb_database[0]
 
 
 @pytest.fixture
-def recommender(cfdb_url: str) -> Iterator["Recommender"]:
-    """A recommender with no data and default settings."""
+def recommender(_cfdb_database: tuple[str, Any]) -> Iterator["Recommender"]:
+    """A recommender with no data and default settings, in the database of `cfdb_url`."""
     from cfdb import Recommender
 
-    with Recommender(cfdb_url) as opened:
+    with Recommender(_cfdb_database[1]) as opened:
         yield opened

@@ -16,8 +16,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_report_header():
-    return f"PostgreSQL: {describe_server()}"
+def pytest_report_header(config):
+    # The plugin says this after collecting, which only the workers do in a parallel run.
+    return describe_server() if config.getoption("numprocesses", None) else []
 
 
 @pytest.fixture

@@ -1,21 +1,35 @@
 """The `cfdb` command."""
 
+import re
 import sys
 from importlib import import_module
+from typing import Any
 
 from cfdb.errors import CfdbError
 
 # Each registers its commands, in the order that --help lists them.
 _COMMANDS = "files", "reads", "writes", "admin", "evaluating", "insights", "following", "operating"
+_PASSWORD = re.compile(r"(://[^:/\s]*:)\S*(?=@)|(password=)\S+")
 
 
 def main() -> None:
     for module in _COMMANDS:
         import_module(f"cfdb.cli.{module}")
-    from cfdb.cli.app import app
+    import typer
+
+    from cfdb.cli.app import app, note
     from cfdb.cli.output import printable
 
+    # Typer exports only this subclass of the error for a mistyped command line.
+    usage_error: Any = typer.BadParameter.__base__
     try:
-        app()
+        sys.exit(app(sys.argv[1:] or ["--help"], "cfdb", standalone_mode=False))
     except CfdbError as error:
-        sys.exit(f"Error: {printable(str(error))}")
+        message, status = str(error), 1
+    except typer.Abort:
+        message, status = "Stopped.", 1
+    except usage_error as error:
+        message, status = f"{error.format_message().rstrip('.')}. See --help.", 2
+    # A URL typed in the wrong place is quoted back.
+    note("Error: " + printable(_PASSWORD.sub(r"\1\2***", message)))
+    sys.exit(status)

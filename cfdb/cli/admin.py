@@ -15,6 +15,7 @@ from cfdb import embedded
 from cfdb.cli.app import EMBEDDED_FOLDER, app, database_url, note, recommender
 from cfdb.cli.output import Format, Style, printable, show_record
 from cfdb.errors import InvalidInput
+from cfdb.ingest.options import refuse_unknown
 
 
 @app.command()
@@ -47,8 +48,12 @@ def configure(
     changes: Annotated[list[str], Argument(metavar="NAME=VALUE...")], style: Format = Style.table
 ) -> None:
     """Change settings, such as k=30 or scale=1,5. NAME= restores the default."""
+    from cfdb.schema.settings import Settings
+
+    given = dict(map(_setting, changes))
+    refuse_unknown(given, Settings.__annotations__)
     opened = recommender()
-    opened.configure(**{"progress": True, **dict(map(_setting, changes))})
+    opened.configure(progress=True, **given)
     show_record(opened.settings(), style)
 
 

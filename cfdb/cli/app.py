@@ -1,6 +1,7 @@
 """The global options, and the recommender that they name."""
 
 import sys
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -19,7 +20,6 @@ NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
 
 app = typer.Typer(
     add_completion=False,
-    no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
@@ -32,10 +32,12 @@ class _Chosen:
 
 
 chosen = _Chosen()
+_opened = ExitStack()
 
 
 @app.callback()
 def options(
+    context: typer.Context,
     url: Annotated[
         str | None,
         typer.Option(envvar="CFDB_URL", help="The database. Default: ./.cfdb, embedded."),
@@ -44,6 +46,7 @@ def options(
 ) -> None:
     """A collaborative-filtering recommender that lives in PostgreSQL."""
     chosen.url, chosen.schema = url, schema
+    context.call_on_close(_opened.close)
 
 
 def database_url(create: bool = False) -> str:
@@ -62,7 +65,7 @@ def recommender(create: bool = False) -> "Recommender":
     """With `create`, a missing embedded database is made and migrated."""
     from cfdb import Recommender
 
-    opened = Recommender(database_url(create), chosen.schema)
+    opened = _opened.enter_context(Recommender(database_url(create), chosen.schema))
     if create and not chosen.url:
         opened.migrate()
     return opened

@@ -25,7 +25,7 @@ class Style(StrEnum):
 
 Format = Annotated[Style, typer.Option("--format", help="How to print the result.")]
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
@@ -47,9 +47,13 @@ def _for_people(value: Any) -> str:
     return "" if value is None else printable(str(value))
 
 
+def _show_json(value: Any) -> None:
+    print(json.dumps(value, default=str))
+
+
 def show_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]], style: Style) -> None:
     if style == Style.json:
-        print(json.dumps([dict(zip(columns, map(_plain, row), strict=True)) for row in rows]))
+        _show_json([dict(zip(columns, map(_plain, row), strict=True)) for row in rows])
     elif style == Style.csv:
         writer = csv.writer(sys.stdout)
         writer.writerow(columns)
@@ -73,7 +77,7 @@ def show_frame(frame: "pd.DataFrame", style: Style) -> None:
 
 def show_record(record: Mapping[str, Any], style: Style) -> None:
     if style == Style.json:
-        print(json.dumps({name: _plain(value) for name, value in record.items()}))
+        _show_json({name: _plain(value) for name, value in record.items()})
     elif style == Style.csv:
         show_rows(list(record), [list(record.values())], style)
     else:

@@ -8,6 +8,7 @@ from typing import Any, Literal, Unpack
 from cfdb.errors import InvalidInput
 from cfdb.ingest.options import ItemOptions, RatingOptions, Source
 from cfdb.progress import stage
+from cfdb.repository.arguments import text
 from cfdb.repository.base import Base
 from cfdb.results import CheckReport, LoadReport, Status
 from cfdb.schema.settings import Settings, read_settings
@@ -37,6 +38,9 @@ class Admin(Base):
 
     def configure(self, /, *, progress: bool = False, **settings: Any) -> None:
         """Changes settings, and recomputes the caches that they outdate. None is the default."""
+        for name, value in settings.items():
+            if isinstance(value, str):
+                text(value, name)
         try:
             changes = json.dumps(settings, allow_nan=False, default=lambda value: value.tolist())
         except (ValueError, TypeError, AttributeError):
