@@ -13,14 +13,14 @@ def _ratio(top, bottom):
     return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
 
 
-def similarities(dense, similarity, shrinkage, weights=None):
+def similarities(dense, similarity, shrinkage, weights=None, agree=np.equal):
     """Every pair of rows of `dense` (NaN is unrated), rounded to six places."""
     dense = np.asarray(dense, dtype=float)
     if similarity == "agreement":
         weights = np.ones(dense.shape[1]) if weights is None else np.asarray(weights, dtype=float)
         exact = np.zeros((len(dense), len(dense)))
         for own, rated in enumerate(~np.isnan(dense)):
-            exact[own] = (dense[:, rated] == dense[own, rated]) @ weights[rated]
+            exact[own] = np.nan_to_num(agree(dense[:, rated], dense[own, rated])) @ weights[rated]
     elif similarity == "jaccard":
         rated = (~np.isnan(dense)).astype(float)
         shared, n = rated @ rated.T, rated.sum(axis=1)

@@ -1,0 +1,35 @@
+import pytest
+
+from cfdb.connection import Link
+from tests.writes.truth import crowd
+
+
+@pytest.fixture
+def crowded(rec):
+    """A few users with short lists, so that most writes move someone in or out of one."""
+    rec.configure(k=2, shrinkage=1)
+    rec.rate_many(crowd())
+    return rec
+
+
+@pytest.fixture
+def before_each_statement(monkeypatch):
+    """Has `action(statement)` called before each statement that cfdb's Python sends, except for
+    those that the action itself causes. That puts another client at every step of a build."""
+
+    def install(action):
+        execute, acting = Link._execute, []
+
+        def interleaved(link, statement, *arguments):
+            if not acting:
+                acting.append(True)
+                try:
+                    action(statement)
+                finally:
+                    acting.clear()
+            return execute(link, statement, *arguments)
+
+        monkeypatch.setattr(Link, "_execute", interleaved)
+        return monkeypatch.undo
+
+    return install

@@ -1,0 +1,148 @@
+"""Builds, loads and changes of settings, with another client acting between their statements."""
+
+import itertools
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from cfdb import Recommender
+from cfdb.ingest import store
+from tests.writes import truth
+from tests.writes.truth import INSERT, assert_exact, eventually, frame
+
+WAITING = """SELECT count(*) FROM pg_stat_activity
+             WHERE datname = current_database() AND wait_event_type = 'Lock'"""
+
+
+def load(rec):
+    rec.load(frame([(f"loaded-{user}", *rest) for user, *rest in truth.crowd(5)]), build=False)
+    rec.build(learn=False)
+
+
+@pytest.mark.parametrize(
+    ("measure", "job"),
+    [
+        ("cosine", lambda rec: rec.build()),
+        ("adjusted_cosine", lambda rec: rec.build(learn=False)),
+        ("agreement", load),
+        ("jaccard", lambda rec: rec.configure(similarity="pearson", k=3, scale=(0, 5))),
+    ],
+    ids=["build", "build-adjusted", "load", "configure"],
+)
+def test_no_reader_sees_an_empty_cache_and_no_write_is_missed(
+    crowded, sql, before_each_statement, measure, job
+):
+    crowded.configure(similarity=measure)
+    sql("SET lock_timeout = '5s'")
+    rng, expected = random.Random(0), truth.stored(sql)
+
+    def read_and_write(statement):
+        for side in ("user", "item"):
+            assert sql(f"SELECT count(*) FROM cfdb.{side}_neighbors")[0][0] >= 6
+        assert sql("SELECT * FROM cfdb.recommend('stranger', 1)")
+        pair = f"u{rng.randrange(14)}", f"i{rng.randrange(8)}"
+        if (kind := rng.random()) < 0.6:
+            expected[pair] = rng.randint(1, 5)
+            sql("SELECT cfdb.rate(%s, %s, %s)", [*pair, expected[pair]])
+        elif kind < 0.8:
+            expected.pop(pair, None)
+            sql("SELECT cfdb.unrate(%s, %s)", pair)
+        elif kind < 0.9:
+            sql("SELECT cfdb.put_item(%s, weight => %s)", [pair[1], rng.randint(1, 3)])
+        else:
+            sql("SELECT cfdb.trust('u3', %s)", [rng.random() < 0.5])
+
+    stop = before_each_statement(read_and_write)
+    job(crowded)
+    stop()
+    assert crowded.check().problems == []
+    sql("SELECT cfdb.refresh(1e12)")  # Task by task: a rebuild would hide one that was dropped.
+    assert_exact(sql)
+    found = truth.stored(sql)
+    assert {pair: found[pair] for pair in found if "loaded" not in pair[0]} == expected
+
+
+def test_users_forgotten_at_every_step_of_a_build_stay_forgotten(rec, sql, before_each_statement):
+    rec.configure(k=2, write_budget=0, shilling_defense=True)
+    rng = random.Random(0)
+    rec.rate_many(
+        (f"p{user:03}", f"i{item}", 5 if (user + item) % 2 else 1)
+        for user in range(200)
+        for item in rng.sample(range(20), 12)
+    )
+    rec.dismiss("p000", "i1")
+    rec.trust("p001", False)
+    rec.build()
+    assert "_user_factors" in truth.tables_naming(sql, "p002")
+    people, gone = (f"p{n:03}" for n in itertools.count()), []
+
+    def forget_one(statement):
+        if gone:
+            served = "SELECT FROM cfdb.user_neighbors WHERE ARRAY[user_id, neighbor_id] && %s"
+            assert not sql(served, [gone])
+        gone.append(next(people))
+        # Python's call waits for the upkeep lock, which this very thread may hold.
+        if sql("SELECT lock_holder FROM cfdb.status") == [(None,)]:
+            rec.forget(gone[-1])
+        else:
+            sql("SELECT cfdb.forget(%s)", gone[-1:])
+
+    stop = before_each_statement(forget_one)
+    rec.build()
+    stop()
+    rec.forget(gone[-1])
+    assert 20 < len(gone) < 150
+    assert not truth.tables_naming(sql, "|".join(gone))
+    assert "_user_factors" in truth.tables_naming(sql, "p199")
+    rec.refresh()
+    assert rec.check().problems == []
+
+
+def test_a_build_in_the_callers_transaction_beside_another(crowded, sql, connect):
+    other, caller = connect(autocommit=False), connect(autocommit=False)
+    other.execute("SELECT cfdb._lock_builds()")
+    with ThreadPoolExecutor(1) as pool:
+        building = pool.submit(Recommender(caller).build, False)
+        eventually(lambda: sql(WAITING) == [(1,)])
+        other.execute("SELECT cfdb.refresh()")
+        other.commit()
+        building.result()
+    caller.commit()
+    assert_exact(sql)
+
+
+def test_replacing_everything_leaves_nothing_of_the_old(crowded, sql):
+    crowded.build()
+    rows = [(f"new-{user}", f"new-{item}", rating) for user, item, rating in truth.crowd(seed=3)]
+    crowded.load(frame(rows), mode="replace")
+    assert len(truth.stored(sql)) == len(rows)
+    assert_exact(sql)
+
+
+@pytest.mark.parametrize(
+    "activity", ["SELECT FROM cfdb.ratings", "SELECT cfdb.put_item('i1')", "SELECT"]
+)
+def test_a_first_load_takes_its_shortcut_only_if_no_one_is_in_the_way(
+    rec, sql, connect, before_each_statement, monkeypatch, activity
+):
+    monkeypatch.setattr(store, "_BULK_ROWS", 1)
+    other, statements = connect(autocommit=False), []
+    other.execute(activity)
+    before_each_statement(statements.append)
+    rec.load(frame(truth.crowd()), build=False)
+    assert any("DROP INDEX cfdb" in each for each in statements) == (activity == "SELECT")
+    other.execute(INSERT, ["new", "i1", 5])
+    other.commit()
+    rec.refresh()
+    assert_exact(sql)
+
+
+def test_two_first_loads_at_once(rec, sql, monkeypatch):
+    monkeypatch.setattr(store, "_BULK_ROWS", 1)
+    rows = truth.crowd(30)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda part: rec.load(frame(part), build=False), [rows[20:], rows[::-1]]))
+    rec.refresh()
+    assert len(truth.stored(sql)) == len(rows)
+    assert_exact(sql)
