@@ -34,7 +34,7 @@ def evaluate(
 ) -> None:
     """Score the methods on held-out ratings. Changes nothing."""
     result = recommender().evaluate(method or METHODS, report=report, progress=True, **options)
-    show_frame(result.readable().reset_index() if style == Style.table else result.scores, style)
+    show_frame(result.readable() if style == Style.table else result.scores, style)
     note(result.summary())
     if report:
         note(f"Wrote {report}.")

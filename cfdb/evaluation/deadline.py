@@ -2,6 +2,9 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Self
 
 from cfdb.connection import Chunks, Link, Parameters, Row
 from cfdb.errors import Unavailable
@@ -20,15 +23,18 @@ class TimedLink(Link):
         self._link = link
         self.deadline = deadline
 
+    def for_schema(self, schema: str) -> Self:
+        return type(self)(self._link.for_schema(schema), self.deadline)
+
     def rows(self, sql: str, parameters: Parameters = None, *, binary: bool = False) -> list[Row]:
         left = self.deadline - time.monotonic()
         if left <= 0:
             raise OutOfTime
         if self.outside_transaction:
-            return super().rows(sql, parameters, binary=binary)
+            return self._link.rows(sql, parameters, binary=binary)
         try:
             self.script(f"SET LOCAL statement_timeout = {math.ceil(min(1000 * left, 2e9))}")
-            rows = super().rows(sql, parameters, binary=binary)
+            rows = self._link.rows(sql, parameters, binary=binary)
             self.script("SET LOCAL statement_timeout = 0")
         except Unavailable as error:
             if time.monotonic() >= self.deadline:
@@ -36,8 +42,13 @@ class TimedLink(Link):
             raise
         return rows
 
-    def _execute(self, sql: str, parameters: Parameters, binary: bool) -> list[Row]:
-        return self._link._execute(sql, parameters, binary)
+    def script(self, sql: str) -> None:
+        self._link.script(sql)
 
-    def _copy(self, sql: str, chunks: Chunks) -> None:
-        self._link._copy(sql, chunks)
+    def copy(self, sql: str, chunks: Chunks) -> None:
+        self._link.copy(sql, chunks)
+
+    @contextmanager
+    def transaction(self, isolation: str = "READ COMMITTED") -> Iterator[None]:
+        with self._link.transaction(isolation):
+            yield

@@ -37,26 +37,25 @@ class Evaluation:
         return self.sizes.users - self.sizes.testable_users
 
     def readable(self) -> pd.DataFrame:
-        """`table` as text, each value with the margin of its interval."""
-        scores = self.scores
-        margins = (scores["high"] - scores["value"]).combine(scores["value"] - scores["low"], max)
-        cells = scores["value"].map("{:.3f}".format)
-        return self._wide(cells + margins.map(" ±{:.3f}".format).where(margins.notna(), "")).fillna(
-            ""
-        )
+        """A row for each metric, as text: each method's value and the margin of its interval."""
+        value, low, high = (self.scores[name] for name in ("value", "low", "high"))
+        margins = (high - value).combine(value - low, max)
+        suffixes = margins.map(" ±{:.3f}".format).where(margins.notna(), "")
+        cells = self._wide(value.map("{:.3f}".format) + suffixes).fillna("")
+        return cells.T.rename_axis(index="metric", columns=None).reset_index()
 
     def summary(self) -> str:
         sizes = self.sizes
         return (
             f"{self.plan.split.capitalize()} split: {sizes.train_ratings:,} training and "
             f"{sizes.test_ratings:,} test ratings. Scored {self.sampled_users:,} of "
-            f"{sizes.testable_users:,} users; {self.left_out_users:,} more have no test rating or "
-            f"are set aside.\nLists of {self.plan.n} are scored for the {self.ranked_users:,} with "
+            f"{sizes.testable_users:,} users; left out {self.left_out_users:,} (no test rating, or "
+            f"set aside).\nLists of {self.plan.n} are scored for the {self.ranked_users:,} with "
             "a held-out like. Intervals are 95%."
         )
 
     def __repr__(self) -> str:
-        return f"{self.readable().reset_index().to_string(index=False)}\n{self.summary()}"
+        return f"{self.readable().to_string(index=False)}\n{self.summary()}"
 
     def _wide(self, cells: pd.Series) -> pd.DataFrame:
         wide = self.scores.assign(cell=cells).pivot(index="method", columns="metric", values="cell")

@@ -1,6 +1,7 @@
 """The report's figures. They hold no text of a user's."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,11 @@ from cfdb.evaluation.plan import METHODS
 # Okabe and Ito's palette, which color-blind readers can tell apart.
 _PALETTE = "#0072b2", "#56b4e9", "#009e73", "#e69f00", "#cc79a7", "#777777"
 _COLORS = dict(zip(METHODS, _PALETTE, strict=True))
+# The hybrid is wider, or it would hide behind the method that it follows most.
+_LINES: dict[str, dict[str, Any]] = {
+    method: {"color": color, "label": method, "linewidth": 4 if method == "hybrid" else 1.5}
+    for method, color in _COLORS.items()
+}
 _HISTORY_GROUPS = 5
 
 LABELS = {
@@ -73,7 +79,7 @@ def by_history(result: Evaluation) -> Figure:
     figure, panels = _panels([_title(metric) for metric in curves], len(curves), 3.6)
     for panel, curve in zip(panels, curves.values(), strict=True):
         for method in result.table.index:
-            panel.plot(curve.unstack()[method], "o-", color=_COLORS[method], label=method)
+            panel.plot(curve.unstack()[method], "o-", **_LINES[method])
         labels = [f"{low:,}" if low == high else f"{low:,} to\n{high:,}" for low, high in spans]
         panel.set_xticks(range(len(spans)), labels)
         panel.set_xlabel("The user's training ratings")
@@ -87,7 +93,7 @@ def popularity_bias(result: Evaluation) -> Figure:
     shares = result.items[["test_likes", *result.table.index]].cumsum().iloc[places - 1]
     shares /= shares.iloc[-1]
     for method in result.table.index:
-        panel.plot(places, shares[method], color=_COLORS[method], label=method)
+        panel.plot(places, shares[method], **_LINES[method])
     panel.plot(places, shares["test_likes"], "k--", label="held-out likes")
     panel.set_xscale("log")
     panel.set_xlabel("Number of items, most rated first")

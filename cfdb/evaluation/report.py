@@ -58,7 +58,7 @@ def write_report(result: Evaluation, schema: str, path: Path) -> None:
         _HEAD,
         f"<h1>Evaluation of {escape(schema)}</h1>",
         _paragraph(result.summary()),
-        _table(result.readable().rename(columns=plots.LABELS).rename_axis("Method")),
+        _table(result.readable().replace(plots.LABELS).rename(columns={"metric": ""})),
         _paragraph(_MEANINGS),
         _section(
             "Methods side by side",
@@ -82,7 +82,7 @@ def write_report(result: Evaluation, schema: str, path: Path) -> None:
                 plots.popularity_bias(result),
             ),
             f"<h2>What {method} lists most</h2>",
-            _table(top[top["Lists"] > 0].fillna("").rename_axis("Item")),
+            _table(top[top["Lists"] > 0].fillna("").reset_index(names="Item")),
         ]
     parts += ["<h2>Settings</h2>", _paragraph(", ".join([*settings, f"seed={result.plan.seed}"]))]
     try:
@@ -96,7 +96,7 @@ def _paragraph(text: str) -> str:
 
 
 def _table(frame: pd.DataFrame) -> str:
-    return f"<div>{frame.reset_index().to_html(index=False, border=0, escape=True)}</div>"
+    return f"<div>{frame.to_html(index=False, border=0, escape=True)}</div>"
 
 
 def _section(title: str, caption: str, figure: "Figure") -> str:

@@ -33,8 +33,8 @@ def undone(link: Link) -> Iterator[None]:
 @contextmanager
 def scratch_schema(live: Link, name: str | None) -> Iterator[Link]:
     """A link to an empty, migrated schema."""
-    scratch = live.for_schema(name or f"cfdb_scratch_{uuid.uuid4().hex}")
     with undone(live):
+        scratch = live.for_schema(name or f"cfdb_scratch_{uuid.uuid4().hex}")
         if not live.value(_MAY_CREATE, [scratch.schema]):
             raise NotPermitted(
                 "Evaluation works on a scratch copy, which this role may not create. Grant it CREATE "

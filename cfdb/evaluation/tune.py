@@ -141,7 +141,7 @@ class _Search:
 
     def __init__(self, scratch: Link, settings: Settings, space: Space, panel: Panel) -> None:
         self._scratch, self._space, self._panel = scratch, space, panel
-        self.start = {name: value for name, value in settings.items() if name in space}
+        self.start: dict[str, Any] = {name: dict(settings)[name] for name in space}
         self.best = self.start
         self.trials: list[dict[str, Any]] = []
         self.finished = False

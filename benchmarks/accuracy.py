@@ -1,0 +1,103 @@
+"""nDCG@10 and RMSE with default settings, through the database, beside the best tuned peers.
+
+    python -m benchmarks.accuracy [--sets ml-100k ...] [--seeds 0 1 2 time]
+
+The peers run in the interpreters that CFDB_LENSKIT_PYTHON and CFDB_RATING_PEERS_PYTHON name. They
+are slow and deterministic, so their output is kept in the folder CFDB_PEER_CACHE, if that is set.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import datasets
+from benchmarks.harness import scratch
+from benchmarks.peers.ndcg import ndcg
+
+SEEDS = ["0", "1", "2", "time"]
+INTERPRETERS = {"ranking": "CFDB_LENSKIT_PYTHON", "rating": "CFDB_RATING_PEERS_PYTHON"}
+# The least margin over the best peer, in percent: averaged over the sets, and on any one set.
+TARGETS = {("ndcg", "random"): (3, -1), ("ndcg", "time"): (0, 0), ("rmse", "random"): (1, -0.5)}
+
+
+def peers(kind, data, seed, halves, *options):
+    with tempfile.TemporaryDirectory() as folder:
+        kept = Path(os.environ.get("CFDB_PEER_CACHE", folder)) / f"{kind}-{data.name}-{seed}.json"
+        if not kept.exists():
+            files = [Path(folder) / "train.parquet", Path(folder) / "test.parquet"]
+            for half, file in zip(halves, files, strict=True):
+                half.to_parquet(file)
+            script = Path(__file__).parent / "peers" / f"{kind}.py"
+            command = [os.environ[INTERPRETERS[kind]], script, *files, *options]
+            output = subprocess.check_output(command)
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            kept.write_bytes(output)
+        return json.loads(kept.read_text())
+
+
+def served(data, train, test, predicting):
+    with scratch("accuracy") as recommender:
+        if data.implicit:
+            recommender.configure(feedback="implicit")
+        recommender.load(train)
+        users = test.loc[test["rating"] >= data.liked_from, "user_id"].unique()
+        scores = {"ndcg": ndcg(recommender.recommend_many(users, 10), test, data.liked_from)}
+        if predicting:
+            errors = recommender.predict_many(test[["user_id", "item_id"]]) - test["rating"]
+            scores["rmse"] = float(np.sqrt(np.mean(errors**2)))
+    return scores
+
+
+def compare(data, seed):
+    halves = datasets.split(data.ratings, seed if seed == "time" else int(seed))
+    ours = served(data, *halves, predicting=not data.implicit and seed != "time")
+    ranking = ["--liked-from", str(data.liked_from), *["--implicit"] * data.implicit]
+    for metric, value in ours.items():
+        kind, options, sign = ("ranking", ranking, 1) if metric == "ndcg" else ("rating", [], -1)
+        theirs = peers(kind, data, seed, halves, *options)
+        best = max(theirs, key=lambda name: sign * theirs[name][metric])
+        peer = theirs[best][metric]
+        margin = 100 * sign * (value / peer - 1)
+        print(
+            f"{data.name} seed {seed}: {metric} {value:.4f} against {peer:.4f} ({best}), {margin:+.2f}%",
+            flush=True,
+        )
+        split = "time" if seed == "time" else "random"
+        yield metric, split, data.name, value, peer, margin
+
+
+def summarize(rows):
+    def judged(margin, target):
+        return f"{margin:+.2f}%, target {target:+g}%, {'met' if margin >= target else 'MISSED'}"
+
+    results = pd.DataFrame(rows, columns=["metric", "split", "set", "ours", "peer", "margin"])
+    for (metric, split), group in results.groupby(["metric", "split"]):
+        on_average, on_each = TARGETS[metric, split]
+        sets = group.groupby("set", sort=False)[["ours", "peer", "margin"]].mean()
+        print(f"\n{metric}, {split} splits")
+        for name, ours, peer, margin in sets.itertuples():
+            print(f"  {name:<20} {ours:.4f} against {peer:.4f}, {judged(margin, on_each)}")
+        print(f"  {f'average of {len(sets)}':<20} {judged(sets['margin'].mean(), on_average)}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--sets", nargs="+", choices=datasets.NAMES, default=datasets.NAMES)
+    parser.add_argument("--seeds", nargs="+", default=SEEDS, help="whole numbers, or time")
+    arguments = parser.parse_args()
+    rows = []
+    for data in map(datasets.load, arguments.sets):
+        for seed in arguments.seeds:
+            if seed != "time" or "rated_at" in data.ratings:
+                rows += compare(data, seed)
+    summarize(rows)
+
+
+if __name__ == "__main__":
+    main()
