@@ -77,7 +77,8 @@ class Worker:
             if time.monotonic() - self._vacuumed > 2:
                 vacuum(link, ["_changes", "_queue", "_commit_hooks", "_global_totals"])
                 self._vacuumed = time.monotonic()
-        return bool(pending > 20)
+        # Events that outlast a refresh wait for someone's transaction, which hurrying cannot end.
+        return bool(pending > 20 and not link.value("SELECT EXISTS (SELECT FROM cfdb._events)"))
 
     def _rebuild(self, link: Link) -> bool:
         # The lock's transaction only keeps a second worker from training the same model.

@@ -115,10 +115,10 @@ BEGIN
     END CASE;
     -- A rating may have arrived while its user or item was being deleted or merged.
     IF kind IN ('deleted', 'unregistered') AND side = 'user' THEN
-        PERFORM cfdb._register_users(ids);
+        PERFORM cfdb._register_users(ids, kind = 'unregistered');
     ELSIF kind IN ('deleted', 'unregistered', 'aliased') THEN
         PERFORM cfdb._absorb_alias(alias) FROM cfdb.item_aliases WHERE alias = ANY (ids);
-        PERFORM cfdb._register_items(ids);
+        PERFORM cfdb._register_items(ids, kind = 'unregistered');
     END IF;
 END $$;
 

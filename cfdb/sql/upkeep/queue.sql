@@ -41,8 +41,9 @@ END $$;
 
 -- Creates the missing rows of rated @side@s, as old as their first rating. It never waits: an id that
 -- another open transaction is writing becomes an event and is tried again. So does one whose ratings
--- are gone since the fold, as they may be back before the next.
-CREATE OR REPLACE FUNCTION cfdb._register_@side@s(ids text[]) RETURNS void
+-- are gone since the fold, as they may be back before the next. A retry fails as a whole, so that
+-- many held ids do not each cost every commit a lock timeout.
+CREATE OR REPLACE FUNCTION cfdb._register_@side@s(ids text[], retry boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql @by_index@ SET lock_timeout = '1ms' AS $$
 BEGIN
     WITH missing AS MATERIALIZED (
@@ -60,8 +61,8 @@ BEGIN
     SELECT id, first_rated FROM missing WHERE first_rated IS NOT NULL
     ON CONFLICT DO NOTHING;
 EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
-    IF cardinality(ids) = 1 THEN
-        INSERT INTO cfdb._events (kind, side, id) VALUES ('unregistered', '@side@', ids[1]);
+    IF retry OR cardinality(ids) = 1 THEN
+        INSERT INTO cfdb._events (kind, side, id) SELECT 'unregistered', '@side@', unnest(ids);
     ELSE
         PERFORM cfdb._register_@side@s(ids[:cardinality(ids) / 2]),
                 cfdb._register_@side@s(ids[cardinality(ids) / 2 + 1:]);
