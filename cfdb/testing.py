@@ -53,7 +53,7 @@ def _server() -> Iterator[str]:
     if url := os.environ.get("CFDB_TEST_URL"):
         yield url
     elif image := _image():
-        from testcontainers.postgres import PostgresContainer
+        from testcontainers.community.postgres import PostgresContainer
 
         options = " ".join(f"-c {name}={value}" for name, value in _FAST.items())
         with PostgresContainer(image, driver=None).with_command(f"postgres {options}") as container:

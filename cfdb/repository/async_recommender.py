@@ -143,3 +143,7 @@ class AsyncRecommender:
     check = _heavy(Recommender.check)
     evaluate = _heavy(Recommender.evaluate)
     tune = _heavy(Recommender.tune)
+    audit = _heavy(Recommender.audit)
+    duplicates = _heavy(Recommender.duplicates)
+    gray_sheep = _heavy(Recommender.gray_sheep)
+    suspects = _heavy(Recommender.suspects)

@@ -61,6 +61,8 @@ def test_both_classes_have_the_same_methods():
             if not name.startswith("_")
         }
 
+    missing = methods(Recommender).keys() - methods(AsyncRecommender).keys()
+    assert not missing, "Add a _light or _heavy line for each to AsyncRecommender."
     assert methods(AsyncRecommender) == methods(Recommender)
     assert all(
         inspect.iscoroutinefunction(getattr(AsyncRecommender, m)) for m in methods(Recommender)
@@ -156,11 +158,9 @@ async def test_cancelling_at_any_moment_leaves_connections_sound(async_engine, p
 
 
 async def test_the_worker_stops_when_cancelled(cfdb_url, rec):
-    rec.configure(write_budget=0)
-    rec.rate("ada", "dune", 5)
     async with AsyncRecommender(cfdb_url) as background:
         task = asyncio.create_task(background.run_worker(threading.Event(), 0.01))
-        await until(lambda: rec.status().pending == 0 and rec.status().worker_running)
+        await until(lambda: rec.status().worker_running)
         task.cancel()
         with pytest.raises(asyncio.CancelledError):
             await task

@@ -1,3 +1,4 @@
+import asyncio
 import csv
 import io
 import json
@@ -9,6 +10,8 @@ import time
 from pathlib import Path
 
 import pytest
+
+from cfdb import AsyncRecommender
 
 HEAVY = {"pandas", "numpy", "numba", "pyarrow", "alembic", "scipy"}
 RATINGS = "user,item,rating\nada,dune,5\nada,alien,4\nbob,dune,5\nbob,heat,4\ncy,alien,2\n"
@@ -182,13 +185,18 @@ def test_the_worker_runs_until_terminated(rec, cfdb_url):
 
 
 def test_the_embedded_database(command):
+    async def rate():
+        async with await AsyncRecommender.embedded(".cfdb") as rec:
+            await rec.rate("di", "dune", 3)
+
     Path("ratings.csv").write_text(RATINGS)
     try:
         status, _, errors = command("load", "ratings.csv", "--no-build")
         assert (status, "./.cfdb" in errors) == (0, True)
         assert command("stop")[2] == "Stopped.\n"
         assert "heat" in process("-m", "cfdb", "recommend", "ada", check=True).stdout
+        asyncio.run(rate())
         count = process("-m", "cfdb", "psql", "-XAtc", "SELECT count(*) FROM cfdb.ratings")
-        assert count.stdout == "5\n"
+        assert count.stdout == "6\n"
     finally:
         command("stop")

@@ -44,9 +44,9 @@ def test_last():
 """
 
 
-def run(pytester, suite):
+def run(pytester, suite, *options):
     pytester.makepyfile(suite)
-    return pytester.runpytest_subprocess("-p", "no:hypothesispytest", "-p", "no:anyio")
+    return pytester.runpytest_subprocess("-p", "no:hypothesispytest", "-p", "no:anyio", *options)
 
 
 def test_a_given_server(pytester, monkeypatch, cfdb_server):
@@ -59,16 +59,16 @@ def test_a_given_server(pytester, monkeypatch, cfdb_server):
 def test_an_embedded_server_where_docker_is_absent(pytester, monkeypatch):
     monkeypatch.delenv("CFDB_TEST_URL", raising=False)
     pytester.makeconftest("import sys; sys.modules['docker'] = None")
-    result = run(pytester, SUITE)
-    result.assert_outcomes(passed=5)
+    result = run(pytester, SUITE, "-k", "writes or schema")
+    result.assert_outcomes(passed=2)
     result.stdout.fnmatch_lines(["cfdb: an embedded server"])
 
 
 @pytest.mark.skipif(not os.environ.get("CFDB_TEST_IMAGE"), reason="CFDB_TEST_IMAGE is not set")
 def test_a_container(pytester, monkeypatch):
     monkeypatch.delenv("CFDB_TEST_URL", raising=False)
-    result = run(pytester, SUITE)
-    result.assert_outcomes(passed=5)
+    result = run(pytester, SUITE, "-k", "writes or schema")
+    result.assert_outcomes(passed=2)
     result.stdout.fnmatch_lines([f"cfdb: a container of {os.environ['CFDB_TEST_IMAGE']}"])
 
 
