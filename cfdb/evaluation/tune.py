@@ -35,8 +35,10 @@ SPACE: Space = {
 }
 # Training cannot be interrupted, so the copy is kept small enough for it to fit the budget.
 _RATINGS_A_SECOND = 10_000
-# The check is two measurements, and storing the winner costs about as much as a third.
-_TRIALS_IN_RESERVE = 3
+# Trials use fewer users, down to a minimum, where this many would not fit the budget.
+_TRIALS_WANTED = 30
+_PILOT_USERS = 20
+_LEAST_USERS = 100
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -88,11 +90,15 @@ def tune(live: Link, plan: Plan, goal: Goal, store: bool, progress: bool) -> Tun
         hold_out(TimedLink(live, deadline), plan, progress, user_share) as holdout,
         stage("Trying settings", progress) as report,
     ):
-        searchers, judges = _panels(holdout, plan, metrics)
+        searchers, judges = _panels(holdout, plan, metrics, deadline)
         search = _Search(
             live.for_schema(holdout.scratch.schema), holdout.settings, space, searchers
         )
-        search.run(deadline, lambda: report((time.monotonic() - started) / goal.budget))
+        # The check is two measurements, and storing the winner costs about one more trial.
+        reserved_trials = 2 * len(judges.test) / len(searchers.test) + 1
+        search.run(
+            deadline, reserved_trials, lambda: report((time.monotonic() - started) / goal.budget)
+        )
         if search.changes:
             before = judges.measure(holdout.scratch, search.start)
             configure(holdout.scratch, json.dumps(search.changes))
@@ -100,7 +106,7 @@ def tune(live: Link, plan: Plan, goal: Goal, store: bool, progress: bool) -> Tun
     if search is None or (len(search.trials) < 2 and not search.finished):
         raise InvalidInput(
             f"The budget of {goal.budget:g} seconds ran out before any setting could be tried. "
-            "Raise it, or lower max_users."
+            "Raise it."
         )
     tuning = _conclude(search, checked, store)
     if tuning.stored:
@@ -128,12 +134,27 @@ def _check_values(link: Link, space: Space) -> None:
             )
 
 
-def _panels(holdout: Holdout, plan: Plan, metrics: tuple[str, ...]) -> list[Panel]:
-    halves = pd.factorize(holdout.test["user_id"])[0] % 2
-    tests = [holdout.test[halves == half] for half in (0, 1)]
-    if any(test.empty or ("ndcg" in metrics and not test["relevant"].any()) for test in tests):
-        raise InvalidInput("Too few users have a held-out like to tune on. Load more ratings.")
-    return [Panel(test, plan.methods[0], plan.n, metrics) for test in tests]
+def _panels(
+    holdout: Holdout, plan: Plan, metrics: tuple[str, ...], deadline: float
+) -> tuple[Panel, Panel]:
+    """The users to search on, and up to twice as many others to check the winner on."""
+    places, sides = divmod(pd.factorize(holdout.test["user_id"])[0], 2)
+
+    def panel(side: int, users: float) -> Panel:
+        test = holdout.test[(sides == side) & (places < users)]
+        return Panel(test, plan.methods[0], plan.n, metrics)
+
+    # The first run warms the server's caches, and the second gives the pace.
+    for _ in range(2):
+        began = time.monotonic()
+        panel(0, _PILOT_USERS).measure(holdout.scratch, {})
+    now = time.monotonic()
+    users = max(_PILOT_USERS * (deadline - now) / (now - began) / _TRIALS_WANTED, _LEAST_USERS)
+    panels = panel(0, users), panel(1, 2 * users)
+    for each in panels:
+        if each.test.empty or ("ndcg" in metrics and not each.test["relevant"].any()):
+            raise InvalidInput("Too few users have a held-out like to tune on. Load more ratings.")
+    return panels
 
 
 class _Search:
@@ -152,7 +173,7 @@ class _Search:
     def changes(self) -> dict[str, Any]:
         return {name: value for name, value in self.best.items() if value != self.start[name]}
 
-    def run(self, deadline: float, tick: Callable[[], None]) -> None:
+    def run(self, deadline: float, reserved_trials: float, tick: Callable[[], None]) -> None:
         """Leaves the scratch copy as it was, and time for the check."""
         link = TimedLink(self._scratch, deadline)
         with suppress(OutOfTime), undone(link):
@@ -161,7 +182,7 @@ class _Search:
             self.trials.append({**self.start, **values(leader), "kept": True})
             while step := self._next_step():
                 tick()
-                reserve = _TRIALS_IN_RESERVE * (time.monotonic() - began)
+                reserve = reserved_trials * (time.monotonic() - began)
                 link.deadline = min(link.deadline, deadline - reserve)
                 began = time.monotonic()
                 leader = self._try(link, step, leader)

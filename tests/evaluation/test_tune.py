@@ -59,9 +59,9 @@ def test_the_search_stops_in_time_to_check_its_winner(loaded, monkeypatch):
 
     monkeypatch.setattr(time, "monotonic", lambda: clock() + sum(spent))
     monkeypatch.setattr(trials.Panel, "measure", slowly)
-    result = loaded.tune(6500, method="user", space={"k": range(2, 40)})
+    result = loaded.tune(8500, method="user", space={"k": range(2, 40)})
     assert result.stored and "ended the search early" in result.verdict
-    assert sum(spent) <= 6500
+    assert sum(spent) <= 8500
 
 
 def test_the_deadline_cancels_a_running_statement(connect):
@@ -82,6 +82,7 @@ def test_refusals_change_nothing(loaded, fingerprint):
         ({"space": {"k": [0]}}, "k"),
         ({"space": {"similarity": ["euclid"]}}, "similarity"),
         ({"method": "user", "max_users": 1}, "Too few users"),
+        ({"method": "user", "liked_from": 6}, "Too few users"),
     ):
         with pytest.raises(InvalidInput, match=cause):
             loaded.tune(**options)
