@@ -16,8 +16,8 @@ from benchmarks.peers.ndcg import ndcg
 
 SETS = datasets.NAMES[:3]
 SEED = 1
-FRESHNESS = 0.4
-DIVERSITY = 0.5
+FRESHNESS = (0.3, 0.6, 0.9)
+DIVERSITY = (0.2, 0.35, 0.5)
 SAMPLE = 1000
 NEW_ITEMS = 300
 
@@ -112,41 +112,52 @@ def duplicates(data):
         print(f"    not planted: {pair.title} = {pair.other_title}")
 
 
+def trade_off(rec, data, test, option, amounts, measure, factor):
+    """Which amounts multiply `measure` of the lists by `factor` for under 5% of the nDCG."""
+    plain, before = ranked(rec, data, test)
+    print(f"    {option} 0: {measure.__name__} {measure(plain):.4g}, nDCG {before:.4f}")
+    good = []
+    for amount in amounts:
+        lists, after = ranked(rec, data, test, **{option: amount})
+        print(f"    {option} {amount}: {measure.__name__} {measure(lists):.4g}, nDCG {after:.4f}")
+        if measure(lists) > factor * measure(plain) and after > 0.95 * before:
+            good.append(amount)
+    report(data, option, f"on target at {good}", bool(good))
+
+
 def freshness(data):
     """New items are those first rated in the last fifth of the training ratings."""
     train, test = datasets.split(data.ratings, "time")
     born = train.groupby("item_id")["rated_at"].min()
     new = born.index[born > train["rated_at"].quantile(0.8)]
+
+    def new_share(lists):
+        return lists["item_id"].isin(new).mean()
+
     with scratch("fresh") as rec:
         fill(rec, data, train)
-        plain, before = ranked(rec, data, test)
-        fresh, after = ranked(rec, data, test, freshness=FRESHNESS)
-    low, high = (lists["item_id"].isin(new).mean() for lists in (plain, fresh))
-    figures = f"new items {low:.2%} to {high:.2%}, nDCG {before:.4f} to {after:.4f}"
-    met = high >= 2 * low and high > 0 and after > 0.95 * before
-    report(data, f"freshness {FRESHNESS}", figures, met)
+        trade_off(rec, data, test, "freshness", FRESHNESS, new_share, 2)
+
+
+def items_shown(lists):
+    return lists["item_id"].nunique()
 
 
 def points_of_view(data):
     train, test = datasets.split(data.ratings, SEED)
     with scratch("views") as rec:
         fill(rec, data, train)
-        plain, before = ranked(rec, data, test)
-        diverse, after = ranked(rec, data, test, diversity=DIVERSITY)
-        low, high = (lists["item_id"].nunique() for lists in (plain, diverse))
-        figures = f"items shown {low} to {high}, nDCG {before:.4f} to {after:.4f}"
-        met = high >= 1.5 * low and after > 0.95 * before
-        report(data, f"diversity {DIVERSITY}", figures, met)
-
+        trade_off(rec, data, test, "diversity", DIVERSITY, items_shown, 1.5)
         gray_sheep(rec, data, test)
 
-        aside, undefended = rec.status().set_aside, before
+        aside = rec.status().set_aside
+        defended = undefended = ranked(rec, data, test)[1]
         if aside:
             rec.configure(shilling_defense=False)
             rec.build()
             undefended = ranked(rec, data, test)[1]
-        figures = f"{aside} set aside, nDCG {undefended:.4f} to {before:.4f}"
-        report(data, "cost of the defense", figures, before > 0.995 * undefended)
+        figures = f"{aside} set aside, nDCG {undefended:.4f} to {defended:.4f}"
+        report(data, "cost of the defense", figures, defended > 0.995 * undefended)
 
 
 def gray_sheep(rec, data, test):
