@@ -48,7 +48,9 @@ def estimate(metric: str, users: int, statistic: Callable[[Floats], float]) -> E
         return Estimate(metric, value, np.nan, np.nan)
     random = np.random.default_rng(0)
     draws = (random.integers(users, size=users) for _ in range(_RESAMPLES))
-    margin = Z * np.std([statistic(np.bincount(draw, minlength=users) * 1.0) for draw in draws])
+    margin = Z * np.std(
+        [statistic(np.bincount(draw, minlength=users).astype(float)) for draw in draws]
+    )
     ceiling = 1.0 if metric in _SHARES else np.inf
     return Estimate(metric, value, max(value - margin, 0.0), min(value + margin, ceiling))
 
