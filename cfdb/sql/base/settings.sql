@@ -12,7 +12,8 @@ SELECT coalesce(feedback, 'explicit') AS feedback,
        coalesce(write_budget, 1200000) AS write_budget,
        half_life,
        coalesce(shilling_defense, true) AS shilling_defense
-FROM (SELECT) one LEFT JOIN cfdb._settings ON singleton;
+-- Without LIMIT the planner expects hundreds of rows, and queries that join this get JIT-compiled.
+FROM (SELECT) one LEFT JOIN (SELECT * FROM cfdb._settings WHERE singleton LIMIT 1) stored ON true;
 
 -- Lists keep slack beyond k, so that losing a neighbor rarely means recomputing the list.
 CREATE OR REPLACE FUNCTION cfdb._capacity(k integer) RETURNS integer

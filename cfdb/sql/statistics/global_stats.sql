@@ -36,7 +36,7 @@ FROM cfdb.settings, (
                    WHERE (SELECT n FROM cfdb._user_totals WHERE user_id = change.user_id) IS NULL) AS users
         FROM cfdb._changes change
         WHERE user_id > '' AND user_id NOT IN (SELECT user_id FROM cfdb._set_aside)
-    ) pending LEFT JOIN cfdb._global_totals folded ON folded.singleton
+    ) pending LEFT JOIN (SELECT * FROM cfdb._global_totals WHERE singleton LIMIT 1) folded ON true
 ) seen;
 
 CREATE OR REPLACE VIEW cfdb.global_stats AS SELECT n, mean FROM cfdb._overview;
