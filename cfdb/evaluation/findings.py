@@ -14,18 +14,20 @@ from cfdb.upkeep.snapshot import Snapshot
 
 def duplicates(link: Link, snapshot: Snapshot) -> pd.DataFrame:
     """The whole catalog takes part, rated or not."""
-    titles = dict(link.rows("SELECT item_id, title FROM cfdb.items ORDER BY item_id"))
+    titles: dict[str, str | None] = dict(
+        link.rows("SELECT item_id, title FROM cfdb.items ORDER BY item_id")
+    )
     rated = snapshot.item_ids.to_pylist()
-    ids = np.array(list(dict.fromkeys([*rated, *titles])), object)
+    ids = np.array(list(dict.fromkeys([*rated, *titles])), np.object_)
     ratings = replace(snapshot.counted, shape=(len(snapshot.user_ids), len(ids)))
-    names = np.array([titles.get(item) for item in ids], object)
+    names = np.array([titles.get(item) for item in ids], np.object_)
     found = find_duplicates(ratings, names.tolist())
     return pd.DataFrame(
         {
             "item_id": ids[found.items],
             "other_id": ids[found.others],
             "score": found.scores,
-            "reason": np.array(found.reasons, object),
+            "reason": np.array(found.reasons, np.object_),
             "title": names[found.items],
             "other_title": names[found.others],
         }
@@ -43,7 +45,7 @@ def suspects(snapshot: Snapshot) -> pd.DataFrame:
     return _by_score(
         user_id=snapshot.user_ids.take(found.users).to_numpy(zero_copy_only=False),
         score=found.scores,
-        reason=np.array(reasons, object),
+        reason=np.array(reasons, np.object_),
         set_aside=snapshot.set_aside[found.users],
     )
 
@@ -57,7 +59,7 @@ def gray_sheep(snapshot: Snapshot) -> pd.DataFrame:
     return _by_score(
         user_id=snapshot.user_ids.take(found.users).to_numpy(zero_copy_only=False),
         score=found.scores,
-        reason=np.array(reasons, object),
+        reason=np.array(reasons, np.object_),
     )
 
 

@@ -138,9 +138,10 @@ Index("_item_totals_by_likes", _item_totals.likes.desc(), _item_totals.item_id)
 Index("_item_totals_by_birth", _item_totals.born)
 
 _items = metadata.tables["cfdb.items"].c
-_newest_first = _items.created_at.desc(), _items.item_id
-Index("items_by_age", *_newest_first)
-Index("tagged_items_by_age", *_newest_first, postgresql_where=text("tags <> '{}'"))
+Index("items_by_age", _items.created_at.desc(), _items.item_id)
+Index(
+    "tagged_items_by_age", _items.created_at, _items.item_id, postgresql_where=text("tags <> '{}'")
+)
 
 # A model that did not beat the baseline leaves its columns null.
 _table(

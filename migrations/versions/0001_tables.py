@@ -139,5 +139,5 @@ def model_tables(run) -> None:
             user_id {ID} PRIMARY KEY, vector float8[] NOT NULL, prior float8[] NOT NULL);
         CREATE TABLE @._tag_sizes (tag text PRIMARY KEY, size bigint NOT NULL);
         CREATE INDEX items_by_age ON @.items (created_at DESC, item_id);
-        CREATE INDEX tagged_items_by_age ON @.items (created_at DESC, item_id) WHERE tags <> '{{}}';
+        CREATE INDEX tagged_items_by_age ON @.items (created_at, item_id) WHERE tags <> '{{}}';
         CREATE TABLE @._gray_sheep (user_id {ID} PRIMARY KEY, score float8 NOT NULL)""")

@@ -1,8 +1,9 @@
--- The newest tagged items on offer.
+-- The newest tagged items on offer. Only the partial index has this order, so no plan walks
+-- through untagged items.
 CREATE OR REPLACE FUNCTION cfdb._newest_tagged(size integer) RETURNS TABLE (item_id text, tags text[])
 LANGUAGE sql STABLE AS $$
     SELECT item_id, tags FROM cfdb.items WHERE available AND tags <> '{}'
-    ORDER BY created_at DESC, item_id LIMIT size
+    ORDER BY created_at DESC, item_id DESC LIMIT size
 $$;
 
 -- The tags of an item that count. The cap bounds the cost of a call.
