@@ -8,9 +8,9 @@ from alembic.operations import Operations
 from sqlalchemy import create_engine
 
 from cfdb.connection import Link
-from cfdb.schema.caches import metadata
-from cfdb.schema.migrate import VERSION_TABLE, install_routines, revisions
+from cfdb.schema.migrate import install_routines, revisions
 from cfdb.schema.names import DEFAULT_SCHEMA
+from cfdb.schema.tables import VERSION_TABLE, metadata
 
 engine = create_engine(
     "postgresql+psycopg://", creator=lambda: psycopg.connect(os.environ["CFDB_URL"])

@@ -45,6 +45,8 @@ class Status:
     model_age: timedelta | None
     writes_since_model: int
     lock_holder: int | None  # the server process that holds the upkeep lock
+    unusable_rows: int  # of followed tables
+    follow_problem: str | None  # why a followed table cannot be read
 
 
 @dataclass(frozen=True)

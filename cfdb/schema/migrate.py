@@ -1,26 +1,32 @@
 """Creates, upgrades and removes the schema."""
 
 import io
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from alembic.operations import Operations
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from psycopg.errors import LockNotAvailable
 
 from cfdb.connection import Link
-from cfdb.errors import InvalidInput
+from cfdb.errors import CfdbError, InvalidInput, NotPermitted, SchemaMismatch, Unavailable
 from cfdb.schema import routines
-from cfdb.schema.caches import metadata
 from cfdb.schema.names import lock_key, quoted
+from cfdb.schema.tables import VERSION_TABLE
 from cfdb.schema.version import VERSION, installed
 
-VERSION_TABLE = "_alembic_version"
+_ATTEMPTS = 100
 
-_OWN_FUNCTIONS = """
-    SELECT format('%%s.%%I(%%s)', pronamespace::regnamespace, proname,
-                  pg_get_function_identity_arguments(oid))
-    FROM pg_proc WHERE pronamespace = to_regnamespace(%s) AND proname = ANY (%s)"""
-_NOT_JUST_DEFINED = " AND xmin <> (SELECT xmin FROM pg_proc WHERE oid = 'cfdb._version'::regproc)"
+_OWNER = """
+    SELECT pg_get_userbyid(relowner), pg_has_role(relowner, 'USAGE')
+    FROM pg_class WHERE oid = to_regclass('cfdb.ratings')"""
+
+_PRESENT_OBJECTS = """
+    SELECT ARRAY(SELECT oid FROM pg_class WHERE relnamespace = to_regnamespace(%(schema)s)
+                 UNION ALL SELECT oid FROM pg_proc WHERE pronamespace = to_regnamespace(%(schema)s))::text"""
 
 
 def revisions() -> ScriptDirectory:
@@ -38,43 +44,33 @@ def migrate(link: Link) -> None:
         if found and (found[0] > VERSION or found[2] == routines.digest()):
             return
         if found:
-            link.run("SELECT cfdb._lock_builds(), cfdb._lock_upkeep()")
+            _upgrade_in_use(link)
         else:
             _claim_schema(link)
-        _upgrade_tables(link)
-        install_routines(link)
+            _install(link)
 
 
-def install_routines(link: Link) -> None:
+def install_routines(link: Link, earlier: str = "{}") -> None:
+    """`earlier` is the array of the objects that keep their privileges."""
     # The functions call each other in no particular order.
-    checking = link.value("SELECT current_setting('check_function_bodies')")
-    link.run("SET LOCAL check_function_bodies = off")
-    link.script(routines.render(link.schema))
-    link.run("SELECT set_config('check_function_bodies', %s, true)", [checking])
-    # An old signature left beside a new one would make calls ambiguous.
-    if outdated := _functions(link, _NOT_JUST_DEFINED):
-        link.script(f"DROP FUNCTION {outdated}")
-    link.script(f"REVOKE ALL ON FUNCTION {_functions(link)} FROM PUBLIC")
+    with _setting(link, "check_function_bodies", "off"):
+        link.script(routines.render(link.schema))
+    link.run("SELECT cfdb._finish_install(%s::oid[])", [earlier])
 
 
 def uninstall(link: Link) -> None:
     """Drops cfdb's objects, and the schema if that leaves it empty."""
     with link.transaction():
         _take_turn(link)
-        if installed(link) is None:
+        found = installed(link)
+        if found is None:
             return
-        schema = quoted(link.schema)
-
-        def listed(names: list[str]) -> str:
-            return ", ".join(f"{schema}.{name}" for name in names)
-
-        _refuse_if_depended_on(link)
-        link.script(
-            f"DROP FUNCTION {_functions(link)} CASCADE;"
-            f"DROP VIEW IF EXISTS {listed(routines.defined('VIEW'))} CASCADE;"
-            f"DROP TYPE {listed(routines.defined('TYPE'))};"
-            f"DROP TABLE {listed(_tables())}"
-        )
+        if found[0] > VERSION:
+            raise SchemaMismatch(
+                f"Schema {link.schema!r} is newer than this client. Upgrade cfdb to uninstall it."
+            )
+        migrate(link)  # Only the current functions know all that there is to drop.
+        link.script(link.value("SELECT cfdb._prepare_uninstall()"))
         if link.value(
             """SELECT pg_has_role(nspowner, 'USAGE') AND nspname <> 'public'
                       AND has_database_privilege(current_database(), 'CREATE')
@@ -82,40 +78,48 @@ def uninstall(link: Link) -> None:
                FROM pg_namespace WHERE nspname = %s""",
             [link.schema],
         ):
-            link.script(f"DROP SCHEMA {schema}")
+            link.script(f"DROP SCHEMA {quoted(link.schema)}")
 
 
-def _refuse_if_depended_on(link: Link) -> None:
-    """Uninstalling must not take an application's own view or column along."""
-    relations = _tables() + routines.defined("VIEW")
-    dependents = link.rows(
-        """WITH ours AS (
-               SELECT oid FROM pg_class WHERE relnamespace = to_regnamespace(%(schema)s)
-                 AND relname = ANY (%(relations)s)
-               UNION ALL
-               SELECT oid FROM pg_proc WHERE pronamespace = to_regnamespace(%(schema)s)
-                 AND proname = ANY (%(functions)s))
-           SELECT DISTINCT ev_class::regclass::text
-           FROM pg_depend JOIN pg_rewrite ON pg_rewrite.oid = objid
-           WHERE refobjid IN (TABLE ours) AND ev_class NOT IN (TABLE ours)""",
-        {
-            "schema": quoted(link.schema),
-            "relations": relations,
-            "functions": routines.defined("FUNCTION"),
-        },
-    )
-    if dependents:
-        names = ", ".join(name for (name,) in dependents)
-        raise InvalidInput(f"These views depend on cfdb: {names}. Drop them, then uninstall.")
+@contextmanager
+def _setting(link: Link, name: str, value: str) -> Iterator[None]:
+    """SET LOCAL would last to the end of a caller's transaction. An error undoes it by rollback."""
+    before = link.value("SELECT current_setting(%s)", [name])
+    link.run("SELECT set_config(%s, %s, true)", [name, value])
+    yield
+    link.run("SELECT set_config(%s, %s, true)", [name, before])
 
 
-def _tables() -> list[str]:
-    return [table.name for table in metadata.tables.values()] + [VERSION_TABLE]
+def _install(link: Link) -> None:
+    earlier = link.value(_PRESENT_OBJECTS, {"schema": quoted(link.schema)})
+    _upgrade_tables(link)
+    install_routines(link, earlier)
 
 
-def _functions(link: Link, condition: str = "") -> str:
-    arguments = [quoted(link.schema), routines.defined("FUNCTION")]
-    return ", ".join(name for (name,) in link.rows(_OWN_FUNCTIONS + condition, arguments))
+def _upgrade_in_use(link: Link) -> None:
+    """Replacing views and triggers locks them one by one, which can deadlock with live calls. So
+    each attempt gives up long before PostgreSQL would look for a victim."""
+    owner, may_upgrade = link.rows(_OWNER)[0]
+    if not may_upgrade:
+        raise NotPermitted(f"Only its owner can upgrade cfdb. Run `cfdb migrate` as {owner!r}.")
+    link.run("SELECT cfdb._lock_builds(), cfdb._lock_upkeep()")
+    for _ in range(_ATTEMPTS):
+        try:
+            # What a superuser's upgrade adds must belong to the owner too.
+            with (
+                link.transaction(),
+                _setting(link, "role", owner),
+                _setting(link, "lock_timeout", "100ms"),
+            ):
+                # Nearly every call starts at one of these, so new calls wait here, holding nothing.
+                link.run("LOCK cfdb.item_aliases, cfdb.ratings, cfdb.settings")
+                _install(link)
+            return
+        except CfdbError as error:
+            if not isinstance(error.__cause__, LockNotAvailable):
+                raise
+        time.sleep(0.1)
+    raise Unavailable("A long transaction is using cfdb's tables. Migrate when it has ended.")
 
 
 def _take_turn(link: Link) -> None:
@@ -135,7 +139,7 @@ def _claim_schema(link: Link) -> None:
            WHERE pronamespace = to_regnamespace(%(schema)s) AND proname = ANY (%(functions)s)""",
         {
             "schema": quoted(link.schema),
-            "relations": _tables() + routines.defined("VIEW"),
+            "relations": routines.relations(),
             "functions": routines.defined("FUNCTION"),
         },
     )

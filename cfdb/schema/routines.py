@@ -12,6 +12,7 @@ from pathlib import Path
 
 from cfdb import limits
 from cfdb.schema.names import in_schema, lock_key, quoted
+from cfdb.schema.tables import TABLES
 from cfdb.schema.version import OLDEST_CLIENT, VERSION
 
 _MEASURES = ("cosine", "pearson", "adjusted_cosine", "jaccard", "agreement", "custom")
@@ -34,6 +35,9 @@ _CONSTANTS = {
     "by_scan": _planner("on", "on", "on", "force_custom_plan") + " SET work_mem = '64MB'",
     "definer": "SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off "
     "SET max_parallel_workers_per_gather = 0",
+    # Keys and ids of followed rows must read the same in every session.
+    "portable": "SET timezone = 'UTC' SET datestyle = 'ISO' SET extra_float_digits = 1 "
+    "SET bytea_output = 'hex'",
     "list_options": "method text DEFAULT 'hybrid', rank_by text DEFAULT 'relevance', "
     "k integer DEFAULT NULL, include_seen boolean DEFAULT false, tags text[] DEFAULT NULL, "
     'among text[] DEFAULT NULL, exclude text[] DEFAULT NULL, "offset" integer DEFAULT 0, '
@@ -77,7 +81,7 @@ def _template() -> str:
 
 
 def digest() -> str:
-    return hashlib.sha256(_template().encode()).hexdigest()[:16]
+    return hashlib.sha256(f"{TABLES}{_template()}".encode()).hexdigest()[:16]
 
 
 def defined(kind: str) -> list[str]:
@@ -85,12 +89,20 @@ def defined(kind: str) -> list[str]:
     return sorted(set(re.findall(rf"CREATE (?:OR REPLACE )?{kind} cfdb\.(\w+)", _template())))
 
 
+def relations() -> list[str]:
+    return [*TABLES, *defined("VIEW")]
+
+
 def render(schema: str) -> str:
-    public = [name for name in defined("FUNCTION") if not name.startswith("_")]
+    functions = defined("FUNCTION")
     return _filled(
         in_schema(_template(), schema),
         schema=quoted(schema),
         schema_key=lock_key(schema),
         digest=digest(),
-        public_functions=f"ARRAY{public}",
+        functions=f"ARRAY{functions}",
+        public_functions=f"ARRAY{[name for name in functions if name[0] != '_']}",
+        private_functions=f"ARRAY{[name for name in functions if name[0] == '_']}",
+        relations=f"ARRAY{relations()}",
+        types=f"ARRAY{defined('TYPE')}",
     )

@@ -5,6 +5,7 @@ SELECT expires_at FROM cfdb._worker WHERE singleton AND expires_at > clock_times
 CREATE OR REPLACE VIEW cfdb._backlog AS
 SELECT logged_at AS since, 0::float8 AS work FROM cfdb._changes
 UNION ALL SELECT logged_at, 0 FROM cfdb._events
+UNION ALL SELECT logged_at, CASE WHEN deferred THEN 'Infinity' ELSE 0::float8 END FROM cfdb._inbox
 UNION ALL SELECT queued_at, work FROM cfdb._queue;
 
 CREATE OR REPLACE VIEW cfdb.status AS
@@ -24,7 +25,10 @@ SELECT (SELECT count(*) FROM cfdb.users) AS users,
        (SELECT pid FROM pg_locks
         WHERE locktype = 'advisory' AND granted AND (classid, objid, objsubid) = (@schema_key@, 1, 2)
           AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))
-           AS lock_holder
+           AS lock_holder,
+       (SELECT count(*) FROM cfdb._mirror WHERE state = 'unusable') AS unusable_rows,
+       (SELECT string_agg(table_name || ': ' || problem, '; ' ORDER BY table_name) FROM cfdb.follows)
+           AS follow_problem
 FROM cfdb.settings
 CROSS JOIN cfdb._overview overview
 CROSS JOIN (SELECT count(*) AS pending, min(since) AS since, sum(work) AS work, max(work) AS dearest
