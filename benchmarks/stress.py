@@ -2,7 +2,8 @@
 
 Users and items are shared, but each pair belongs to one connection, apart from a few that all
 write in one-statement transactions. A plain table would therefore give no deadlock and only one
-error: SERIALIZABLE refusing a transaction that searched the table. Every other error is cfdb's.
+error: SERIALIZABLE's "read/write dependencies", which can strike even a transaction that only
+writes. cfdb adds none, as such a writer reads only settings and aliases. Every other error is cfdb's.
 """
 
 import os
@@ -47,11 +48,11 @@ class Writer:
             lambda notice: self.outcome.faults.append(notice.message_primary)
         )
         while self.outcome.writes < writes:
-            self.searched, level = False, self.rng.choice(LEVELS)
+            level = self.rng.choice(LEVELS)
             try:
                 self.rng.choices([self.transaction, self.contest, self.guest], [18, 1, 1])[0](level)
             except psycopg.Error as error:
-                if self.searched and level == "SERIALIZABLE" and "dependencies" in str(error):
+                if level == "SERIALIZABLE" and "dependencies" in str(error):
                     self.outcome.plain_errors += 1
                 else:
                     self.outcome.faults.append(f"{level}: {error}")
@@ -81,7 +82,6 @@ class Writer:
         if kind < 0.7:
             self.execute(UPSERT if kind < 0.4 else "SELECT {}.rate(%s, %s, %s)", *pair, rating)
             return {pair: rating}
-        self.searched = True
         if kind < 0.85:
             self.execute("DELETE FROM {}.ratings " + PAIR, *pair)
             return {pair: None}
