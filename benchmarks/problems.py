@@ -16,8 +16,8 @@ from benchmarks.peers.ndcg import ndcg
 
 SETS = datasets.NAMES[:3]
 SEED = 1
-FRESHNESS = (0.3, 0.6, 0.9)
-DIVERSITY = (0.2, 0.35, 0.5)
+FRESHNESS = (0.3, 0.35, 0.6)
+DIVERSITY = (0.2, 0.3, 0.5)
 SAMPLE = 1000
 NEW_ITEMS = 300
 
