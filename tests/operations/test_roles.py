@@ -1,3 +1,6 @@
+import threading
+import time
+
 import pandas as pd
 import psycopg
 import pytest
@@ -89,3 +92,19 @@ def test_an_upgrade_keeps_levels_and_the_owner(owner, rec, sql, login):
         "SELECT count(DISTINCT proowner) FROM pg_proc WHERE pronamespace = 'cfdb'::regnamespace"
     )
     assert sql(owners) == [(1,)]
+
+
+def test_the_worker_runs_at_the_administer_level(owner, login):
+    role, url = login()
+    owner.grant(role, "administer")
+    stop = threading.Event()
+    with Recommender(url) as rec:
+        worker = threading.Thread(target=rec.run_worker, args=[stop])
+        worker.start()
+        deadline = time.monotonic() + 60
+        while (rec.status().pending or not rec.status().model_age) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        stop.set()
+        worker.join()
+        assert rec.status().model_age
+        assert rec.status().pending == 0

@@ -7,70 +7,80 @@ import tempfile
 import time
 from pathlib import Path
 
+import psycopg
 import pytest
-from psycopg.conninfo import conninfo_to_dict
 
 from cfdb import NotPermitted, Recommender, embedded
-from tests.operations.shop import REVIEWS, answers, some_ratings
+from tests.operations.shop import REVIEWS, TABLES, answers, some_ratings
 
 
-def test_transaction_pooling_with_an_empty_search_path(cfdb_url, sql, shop):
+@pytest.fixture(scope="module")
+def primary():
+    """A server's folder. Under root its account is another, which must be able to reach it."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o711)
+        try:
+            embedded.start(folder)
+            yield folder
+        finally:
+            embedded.stop(folder)
+
+
+@pytest.fixture
+def pooled_url(primary):
     program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
     if program is None:
         pytest.skip("PgBouncer is not installed")
-    server = conninfo_to_dict(cfdb_url)
-    sql(f"ALTER DATABASE {server['dbname']} SET search_path = ''")
-    target = " ".join(f"{name}={value}" for name, value in server.items())
-    is_root = os.geteuid() == 0
-    if is_root and server.get("host", "").startswith("/"):
-        account = os.stat(server["host"]).st_uid or "nobody"
-    else:
-        account = "nobody" if is_root else None
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "ini").write_text(
-            f"[databases]\napp = {target}\n[pgbouncer]\nunix_socket_dir = {folder}\nauth_type = any\n"
-            "pool_mode = transaction\nserver_reset_query_always = 1\n"
-        )
-        if account:
-            shutil.chown(folder, account)
-        pooler = subprocess.Popen([program, "-q", folder / "ini"], user=account)
+    account, folder = (primary / "pgdata").stat().st_uid, primary / "pooler"
+    folder.mkdir()
+    os.chown(folder, account, -1)
+    # Resetting after every transaction exposes any reliance on the session.
+    (folder / "ini").write_text(
+        f"[databases]\npostgres = host={primary}/pgdata user=postgres\n"
+        f"[pgbouncer]\nunix_socket_dir = {folder}\nauth_type = any\n"
+        "pool_mode = transaction\nserver_reset_query_always = 1\n"
+    )
+    with subprocess.Popen([program, "-q", folder / "ini"], user=account) as pooler:
         try:
             while not (folder / ".s.PGSQL.6432").exists():
                 assert pooler.poll() is None
                 time.sleep(0.02)
-            with Recommender(f"host={folder} port=6432 dbname=app", "pooled") as rec:
-                rec.migrate()
-                rec.rate_many(some_ratings())
-                rec.follow("public.reviews", **REVIEWS)
-                sql("INSERT INTO reviews (author, sku, stars) VALUES (1, 'i1', 5)")
-                rec.build(learn=False)
-                assert answers(rec) == answers(rec)
-                assert rec.check().ok
-                assert rec.export(folder / "ratings.csv") == 76
+            yield f"host={folder} port=6432 dbname=postgres"
         finally:
             pooler.kill()
-            pooler.wait()
 
 
-def test_a_replica_serves_the_same_answers(tmp_path):
-    primary, replica = tmp_path / "primary", tmp_path / "replica"
+def test_transaction_pooling_with_an_empty_search_path(primary, pooled_url, tmp_path):
+    url = embedded.start(primary)
+    with psycopg.connect(url, autocommit=True) as direct, Recommender(pooled_url, "pooled") as rec:
+        direct.execute(f"{TABLES}; ALTER DATABASE postgres SET search_path = ''")
+        rec.migrate()
+        rec.rate_many(some_ratings())
+        rec.follow("public.reviews", **REVIEWS)
+        direct.execute("INSERT INTO public.reviews (author, sku, stars) VALUES (1, 'i1', 5)")
+        rec.build(learn=False)
+        assert answers(rec) == answers(Recommender(direct, "pooled"))
+        assert rec.check().ok
+        assert rec.export(tmp_path / "ratings.csv") == 76
+
+
+def test_a_replica_serves_the_same_answers(primary, tmp_path):
+    backup = [embedded.program("pg_basebackup"), "-RN", "--checkpoint=fast"]
+    subprocess.run([*backup, "-d", embedded.start(primary), "-D", tmp_path / "pgdata"], check=True)
     try:
-        with Recommender.embedded(primary) as rec:
+        with Recommender.embedded(primary) as rec, Recommender(embedded.start(tmp_path)) as reader:
             rec.rate_many(some_ratings())
-            backup = [embedded.program("pg_basebackup"), "-RN", "--checkpoint=fast"]
-            subprocess.run(
-                [*backup, "-d", embedded.start(primary), "-D", replica / "pgdata"], check=True
-            )
-            rec.rate("late", "i1", 5)
-            with Recommender(embedded.start(replica)) as reader:
+            with psycopg.connect(embedded.start(primary), autocommit=True) as direct:
+                caught_up = (
+                    "SELECT 1 FROM pg_stat_replication WHERE replay_lsn >= pg_current_wal_lsn()"
+                )
                 deadline = time.monotonic() + 20
-                while reader.status().ratings < 76 and time.monotonic() < deadline:
+                while not direct.execute(caught_up).fetchone() and time.monotonic() < deadline:
                     time.sleep(0.05)
-                assert reader.status().ratings == 76
-                assert answers(reader) == answers(rec)
-                with pytest.raises(NotPermitted, match="primary"):
-                    reader.rate("ada", "dune", 5)
+            assert reader.status().ratings == 75
+            assert answers(reader) == answers(rec)
+            with pytest.raises(NotPermitted, match="primary"):
+                reader.rate("ada", "dune", 5)
     finally:
-        embedded.stop(replica)
-        embedded.stop(primary)
+        embedded.stop(tmp_path)

@@ -1,8 +1,12 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 
 from cfdb import InvalidInput, Recommender, SchemaMismatch
@@ -56,3 +60,61 @@ def test_uninstall_takes_nothing_of_the_applications(cfdb_url, sql):
     left = """SELECT proname FROM pg_proc WHERE pronamespace = 'public'::regnamespace UNION
               SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace ORDER BY 1"""
     assert sql(left) == [("rate",), ("saved",)]
+
+
+def test_alembics_own_commands(cfdb_url, rec, monkeypatch):
+    rec.uninstall()
+    monkeypatch.setenv("CFDB_URL", cfdb_url)
+    config = Config(Path(__file__).parents[2] / "alembic.ini")
+    command.upgrade(config, "head")
+    command.check(config)
+    rec.rate("ada", "dune", 5)
+    assert rec.status().ratings == 1
+
+
+def test_inside_a_hosts_migration(connect, rec, sql, tmp_path):
+    rec.uninstall()
+    (tmp_path / "versions").mkdir()
+    (tmp_path / "env.py").write_text(
+        "from alembic import context\n"
+        "context.configure(connection=context.config.attributes['connection'])\n"
+        "context.run_migrations()"
+    )
+    (tmp_path / "versions" / "host.py").write_text(
+        "from alembic import op\nfrom cfdb import Recommender\n"
+        "revision, down_revision = 'host', None\n"
+        "def upgrade(): Recommender(op.get_bind()).migrate(); op.execute('CREATE TABLE later ()')"
+    )
+    engine = sa.create_engine("postgresql+psycopg://", creator=lambda: connect(autocommit=False))
+    with engine.begin() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(tmp_path))
+        command.upgrade(config, "head")
+    assert sql("SELECT version_num, to_regclass('later')::text FROM alembic_version") == [
+        ("host", "later")
+    ]
+    assert rec.status().ratings == 0
+
+
+def test_an_upgrade_fails_no_live_call(rec, sql):
+    done = threading.Event()
+
+    def serve(user):
+        calls = 0
+        while not done.wait(0.01):
+            calls += 1
+            rec.rate(user, calls, 5)
+            rec.recommend(user)
+        return calls
+
+    sql("""CREATE OR REPLACE FUNCTION cfdb._version(OUT version integer, OUT oldest_client integer,
+           OUT digest text) LANGUAGE sql AS $$ SELECT 1, 1, 'other' $$""")
+    with ThreadPoolExecutor() as pool:
+        served = pool.map(serve, ["ada", "bob"])
+        try:
+            rec.rate("eve", "dune", 1)
+            rec.migrate()
+        finally:
+            done.set()
+        assert sum(served) + 1 == rec.status().ratings
+    assert sql("SELECT digest FROM cfdb._version()") != [("other",)]
