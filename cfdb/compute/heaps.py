@@ -10,14 +10,21 @@ from cfdb.compute.threads import compiled
 
 
 class Heaps(NamedTuple):
-    """Rows by k. A free place has score 0 and index 0, so only a positive score can take it."""
+    """Rows by k. A free place has index 0 and a score that is just too low to count."""
 
     scores: Floats
     indices: Indices
 
 
-def empty_heaps(rows: int, k: int) -> Heaps:
-    return Heaps(np.zeros((rows, k)), np.zeros((rows, k), np.int32))
+class Quota(NamedTuple):
+    """A list holds up to `k` candidates, each scoring above `too_low`."""
+
+    k: int
+    too_low: float = 0.0
+
+
+def empty_heaps(rows: int, quota: Quota) -> Heaps:
+    return Heaps(np.full((rows, quota.k), quota.too_low), np.zeros((rows, quota.k), np.int32))
 
 
 @compiled

@@ -152,4 +152,4 @@ def _refit(dense: Singles, kept: np.ndarray, metric: Singles) -> Singles:
         weights += step * direction
         residual -= step * change
         previous = size
-    return weights
+    return np.asarray(weights)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cfdb.compute.cluster import solve_on_cluster
-from cfdb.compute.heaps import Heaps, empty_heaps, sort_best_first
+from cfdb.compute.heaps import Heaps, Quota, empty_heaps, sort_best_first
 from cfdb.compute.pruned import PrunedSearch, pruned_cost
 from cfdb.compute.ratings import Floats, Indices
 from cfdb.compute.search import Search
@@ -39,12 +39,14 @@ def find_neighbors(
     shrinkage: float,
     *,
     weights: Floats | None = None,
+    min_similarity: float = 0.0,
     scheduler: str | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> Neighbors:
     """For each row, the k others with the highest positive similarity, rounded to six places.
 
     A stored zero is a rating. `weights` are per column, and only `agreement` reads them.
+    Pairs below `min_similarity` are not neighbors, which lets the search skip more.
     `scheduler` is the address of a Dask cluster to run on. `progress` is told how many more rows'
     worth of work is done, by one thread at a time; the counts add up to the number of rows.
     """
@@ -53,27 +55,28 @@ def find_neighbors(
             f"k is {k} and shrinkage is {shrinkage}. Use a k from 1 and a shrinkage from 0."
         )
     count = matrix.shape[0]
-    k = min(k, max(count - 1, 1))
+    too_low = max(np.ceil(round(min_similarity * MILLION, 6)) - 1, 0.0)
+    quota = Quota(min(k, max(count - 1, 1)), float(too_low))
     vectors = vectorize(matrix.astype(np.float64, copy=False), similarity, shrinkage, weights)
-    lists, meter = empty_heaps(count, k), _Meter(progress)
+    lists, meter = empty_heaps(count, quota), _Meter(progress)
 
     def store(rows: Indices, heaps: Heaps) -> None:
         sort_best_first(heaps)
         lists.scores[rows], lists.indices[rows] = heaps
 
     if scheduler is None:
-        _plan(vectors, k).solve_all(store, meter.advance)
+        _plan(vectors, quota).solve_all(store, meter.advance)
     else:
-        solve_on_cluster(scheduler, partial(_plan, vectors, k), store, meter.advance)
+        solve_on_cluster(scheduler, partial(_plan, vectors, quota), store, meter.advance)
     meter.advance(count - meter.done)  # Rows with an empty vector are in no block.
-    return Neighbors(*_pack(lists))
+    return Neighbors(*_pack(lists, quota.too_low))
 
 
-def _plan(vectors: Vectors, k: int) -> Search:
+def _plan(vectors: Vectors, quota: Quota) -> Search:
     cost = tiled_cost(vectors)
     if cost > SMALL_COST and pruned_cost(vectors) < cost:
-        return PrunedSearch(vectors, k)
-    return TiledSearch(vectors, k)
+        return PrunedSearch(vectors, quota)
+    return TiledSearch(vectors, quota)
 
 
 class _Meter:
@@ -93,14 +96,14 @@ class _Meter:
 
 
 @compiled
-def _pack(lists: Heaps) -> tuple[NDArray[np.int64], Indices, Floats]:
+def _pack(lists: Heaps, too_low: float) -> tuple[NDArray[np.int64], Indices, Floats]:
     """Squeezes out the free places in place, since the lists can be the largest thing in memory."""
     count, k = lists.scores.shape
     scores, indices = lists.scores.reshape(count * k), lists.indices.reshape(count * k)
     indptr, end = np.zeros(count + 1, np.int64), 0
     for row in range(count):
         for place in range(row * k, row * k + k):
-            if scores[place] > 0:
+            if scores[place] > too_low:
                 scores[end], indices[end] = scores[place] / MILLION, indices[place]
                 end += 1
         indptr[row + 1] = end

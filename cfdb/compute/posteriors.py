@@ -5,16 +5,16 @@ their means followed by the lower triangle, row by row, of their expected produc
 """
 
 import numpy as np
-from numba import njit
 
 from cfdb.compute.footprints import Singles
 from cfdb.compute.ratings import Floats, Indices
+from cfdb.compute.threads import compiled_loosely
 
 # Sums run in single precision for this many ratings at a time, and in double precision beyond.
 _RUN = 1024
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@compiled_loosely
 def _invert(matrix: Floats, pivot_row: Floats) -> None:
     """Gauss-Jordan elimination in place; a positive definite matrix needs no row exchanges."""
     size = len(matrix)
@@ -32,7 +32,7 @@ def _invert(matrix: Floats, pivot_row: Floats) -> None:
         matrix[pivot, pivot] = reciprocal
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@compiled_loosely
 def update_posteriors(
     indptr: Indices,
     partners: Indices,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cfdb.compute.heaps import Heaps, admits, beats, empty_heaps, floor, offer
+from cfdb.compute.heaps import Heaps, Quota, admits, beats, empty_heaps, floor, offer
 from cfdb.compute.postings import (
     LEAF,
     LOW_ROW,
@@ -84,7 +84,7 @@ def _cost(rows: Sparse, popularity: NDArray[np.intp]) -> float:
 
 
 class PrunedSearch(Search):
-    def __init__(self, vectors: Vectors, k: int) -> None:
+    def __init__(self, vectors: Vectors, quota: Quota) -> None:
         matrix, popularity = vectors.matrix, vectors.popularity
         features = np.argsort(-popularity, kind="stable")
         popular = features[popularity[features] > RARE]
@@ -99,10 +99,10 @@ class PrunedSearch(Search):
         )
         rows = _similar_rows_together(np.flatnonzero(np.diff(matrix.indptr)), postings.by_row)
         self.blocks = split(rows, max(MIN_BLOCK, len(rows) // MAX_BLOCKS))
-        self._k = k
+        self._quota = quota
 
     def solve(self, block: int) -> Heaps:
-        heaps = empty_heaps(len(self.blocks[block]), self._k)
+        heaps = empty_heaps(len(self.blocks[block]), self._quota)
         _solve(self._index, self.blocks[block], heaps)
         return heaps
 

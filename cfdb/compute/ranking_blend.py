@@ -46,7 +46,7 @@ LADDERS = {
     "popular": (0, 0.05, 0.1, 0.25, 0.5, 1, 2, 8),
     "user": (0, 0.02, 0.1, 0.25, 0.5, 1, 4),
 }
-START = {"head": 1.0, "tail": 1.0, "newcomer": 0.25, "popular": 0.0, "user": 0.0}
+START = {"head": 1.0, "tail": 1.0, "newcomer": 0.5, "popular": 0.1, "user": 0.0}
 BASELINE = dict.fromkeys(START, 0.0) | {"popular": 1.0}
 
 

@@ -15,13 +15,18 @@ Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, fastmath: bool = False) -> Function:
     """Machine code that releases the GIL, cached beside its source or else in the user's cache."""
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
     try:
         return cast(Function, njit(cache=True, **options)(function))
     except RuntimeError:  # Numba can write to neither place, as in a read-only container.
         return cast(Function, njit(**options)(function))
+
+
+def compiled_loosely(function: Function) -> Function:
+    """The same, but free to reorder floating-point sums."""
+    return compiled(function, fastmath=True)
 
 
 def usable_cores() -> int:

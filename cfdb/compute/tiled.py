@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from cfdb.compute.heaps import Heaps, empty_heaps, floor, offer
+from cfdb.compute.heaps import Heaps, Quota, empty_heaps, floor, offer
 from cfdb.compute.ratings import Floats, Indices
 from cfdb.compute.search import Advance, Search, Sparse, Store, split, unpack
 from cfdb.compute.similarity import Formula, Vectors, divisor, score
@@ -47,13 +47,13 @@ def tiled_cost(vectors: Vectors) -> float:
 
 
 class TiledSearch(Search):
-    def __init__(self, vectors: Vectors, k: int) -> None:
+    def __init__(self, vectors: Vectors, quota: Quota) -> None:
         matrix, lengths = vectors.matrix, np.diff(vectors.matrix.indptr)
         rows = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
         self.blocks = split(rows, BLOCK)
         exact = _exact_in_float32(unpack(matrix), vectors.weights)
         self._weights = vectors.weights.astype(np.float32 if exact else np.float64)
-        self._formula, self._k = vectors.formula, k
+        self._formula, self._quota = vectors.formula, quota
 
         def prepare(ids: Indices) -> _Block:
             part = matrix[ids]
@@ -65,10 +65,9 @@ class TiledSearch(Search):
 
     def solve(self, block: int) -> Heaps:
         own = self._blocks[block]
-        heaps = empty_heaps(len(own.ids), self._k)
+        heaps = empty_heaps(len(own.ids), self._quota)
         for number, other in enumerate(self._blocks):
-            closed = empty_heaps(len(other.ids), 1)
-            closed.scores.fill(np.inf)
+            closed = empty_heaps(len(other.ids), Quota(1, np.inf))
             same = number == block
             dots = self._dots(own, other)
             _harvest(dots, self._formula, own, heaps, other, heaps if same else closed, same)
@@ -76,7 +75,7 @@ class TiledSearch(Search):
 
     def solve_all(self, store: Store, advance: Advance) -> None:
         """Half the work of solving each block apart, since similarity is symmetric."""
-        heaps = [empty_heaps(len(ids), self._k) for ids in self.blocks]
+        heaps = [empty_heaps(len(ids), self._quota) for ids in self.blocks]
         locks = [threading.Lock() for _ in self.blocks]
         tiles = _tile_order(len(self.blocks))
         rows = sum(map(len, self.blocks))

@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_info
 
 import cfdb
 from cfdb.compute import neighbors, pruned, tiled
+from cfdb.compute.heaps import Quota
 from cfdb.compute.neighbors import find_neighbors
 from cfdb.compute.similarity import MEASURES, vectorize
 from cfdb.errors import InvalidInput
@@ -84,6 +85,14 @@ class TestEachSearch:
     def test_agreement_is_weighted(self, choices):
         weights = np.random.default_rng(1).choice(choices, 60).astype(float)
         assert_equals_reference(skewed(300, 60, SCALES["likes"]), "agreement", 5, 0, weights)
+
+    @pytest.mark.parametrize("similarity", MEASURES)
+    def test_a_threshold_drops_exactly_the_pairs_below_it(self, similarity):
+        dense = skewed(300, 60, SCALES["likes"])
+        exact = reference.similarities(dense, similarity, 1)
+        least = np.sort(exact[exact > 0])[-2000]
+        found = find_neighbors(sparse(dense), similarity, 20, 1, min_similarity=least)
+        assert as_lists(found) == reference.top_neighbors(exact * (exact >= least), 20)
 
     def test_any_small_matrix_equals_the_reference(self):
         cells = st.sampled_from([_, _, -1, 0, 0.1, 1, 2.5, 5])
@@ -152,7 +161,7 @@ def test_a_crowd_on_one_item_is_tied_by_index():
 
 def test_the_search_suits_the_data():
     def plan(matrix):
-        return neighbors._plan(vectorize(matrix, "cosine", 0, None), 5)
+        return neighbors._plan(vectorize(matrix, "cosine", 0, None), Quota(5))
 
     assert isinstance(plan(csr_array(np.ones((1000, 50)))), tiled.TiledSearch)
     assert isinstance(plan(csr_array(np.ones((50_000, 1)))), pruned.PrunedSearch)
