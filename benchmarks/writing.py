@@ -90,7 +90,8 @@ def plain_rate(rec, writes):
     with empty_schema("plain") as plain, connect() as connection:
         connection.execute(
             f"""CREATE TABLE {plain}.ratings AS TABLE {rec.schema}.ratings;
-                ALTER TABLE {plain}.ratings ADD PRIMARY KEY (user_id, item_id), ALTER rated_at SET DEFAULT now();
+                ALTER TABLE {plain}.ratings ADD PRIMARY KEY (user_id, item_id),
+                    ALTER rated_at SET DEFAULT now();
                 CREATE INDEX ON {plain}.ratings (item_id)"""
         )
         return writes_a_second(plain, writes)

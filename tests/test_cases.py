@@ -255,3 +255,16 @@ def test_dislikes_do_not_pull_in_look_alikes(rec, method):
         assert ids(rows) == ["romance", "more gore"]
         assert {row.source for row in rows} == {"baseline"}
         rec.build()
+
+
+def test_a_similarity_threshold_holds_in_both_engines(rec, sql):
+    rec.rate_many(crowd(4))
+    rec.refresh()
+    everything = "TABLE cfdb.user_neighbors ORDER BY 1, 2"
+    expected = [row for row in sql(everything) if row[2] >= 0.4]
+    assert 0 < len(expected) < len(sql(everything))
+    rec.configure(min_similarity=0.4)
+    assert sql(everything) == expected
+    rec.rate_many(crowd(5, users=3))
+    sql("SELECT cfdb.refresh()")
+    assert rec.check().ok

@@ -79,6 +79,14 @@ def refresh() -> None:
 
 
 @app.command()
+def precompute(
+    users: Annotated[list[str] | None, Argument(help="Default: everyone.")] = None,
+) -> None:
+    """Store top lists, so that recommend is a lookup."""
+    note(f"Stored {recommender().precompute(users or None, progress=True)} lists.")
+
+
+@app.command()
 def status(style: Format = Style.table) -> None:
     """Show sizes, the backlog and the model's age."""
     show_record(asdict(recommender().status()), style)

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from cfdb.cli.app import NEGATIVE_NUMBERS, app, note, recommender
+from cfdb.cli.output import printable
 
 When = Annotated[str | None, Option(help="An ISO date or time. Default: now.")]
 
@@ -62,8 +63,10 @@ def delete_item(item: str) -> None:
 
 @app.command()
 def forget(user: str) -> None:
-    """Erase a person."""
-    recommender().forget(user)
+    """Erase a person, and list the rows of followed tables that still name them."""
+    for table, rows in recommender().forget(user).items():
+        found = "could not be read" if rows is None else f"still has {rows} of their rows"
+        print(f"{printable(table)} {found}. Delete them there.")
 
 
 @app.command()

@@ -38,8 +38,8 @@ _REMOVE_ABSENT = """
     WITH removed AS (
         DELETE FROM cfdb.ratings r WHERE NOT EXISTS (
             SELECT FROM pg_temp.cfdb_staged s WHERE (s.user_id, s.item_id) = (r.user_id, r.item_id))
-        RETURNING 1)
-    SELECT count(*) FROM removed"""
+        RETURNING item_id)
+    SELECT count(*), array_agg(DISTINCT item_id) FROM removed"""
 
 # A row without a time that repeats the stored rating is left alone, and keeps its time.
 _UPSERT = """
@@ -84,9 +84,11 @@ def store_ratings(
             _copy_ratings(link, "pg_temp.cfdb_staged", parsed, np.datetime64("NaT", "us"), report)
             link.run("ANALYZE pg_temp.cfdb_staged")
             link.run(_RESOLVE_ALIASES)
-            removed = link.value(_REMOVE_ABSENT) if mode == "replace" else 0
+            removed, thinned = link.rows(_REMOVE_ABSENT)[0] if mode == "replace" else (0, None)
             added, replaced = link.rows(_UPSERT, {"add": mode == "add"})[0]
             link.run("DROP TABLE pg_temp.cfdb_staged")
+            if thinned:
+                link.run("SELECT cfdb._drop_bare_items(%s)", [thinned])
     if size >= _BULK_ROWS and link.outside_transaction:
         # Only a vacuumed table can be read from its indexes alone.
         link.run("VACUUM (ANALYZE, SKIP_LOCKED) cfdb.ratings, cfdb._changes, cfdb.items")
@@ -132,9 +134,9 @@ def _strip_empty_table(link: Link) -> str | None:
             link.run("LOCK cfdb.ratings NOWAIT")
             # Waiting later for the writer of an id, who may be waiting to rate, would deadlock.
             link.run("LOCK cfdb.users, cfdb.items IN SHARE ROW EXCLUSIVE MODE NOWAIT")
+            link.run("SELECT cfdb._fold()")  # This can bring in the rows of a followed table.
             if not link.value(_UNTOUCHED):
                 raise _InUse
-            link.run("SELECT cfdb._fold()")
             indexes = link.rows(_INDEXES)
             link.script(";".join(drop for drop, _ in indexes))
             link.run("ALTER TABLE cfdb.ratings DISABLE TRIGGER log_inserts")

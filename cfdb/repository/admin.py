@@ -2,17 +2,19 @@
 
 import json
 import threading
+from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any, Literal, Unpack
 
 from cfdb.errors import InvalidInput
 from cfdb.ingest.options import ItemOptions, RatingOptions, Source
 from cfdb.progress import stage
-from cfdb.repository.arguments import text
+from cfdb.repository.arguments import Id, identifier, list_of, text
 from cfdb.repository.base import Base
 from cfdb.results import CheckReport, LoadReport, Status
 from cfdb.schema.settings import Settings, read_settings
 from cfdb.upkeep.configure import configure
+from cfdb.upkeep.precompute import precompute
 from cfdb.upkeep.refresh import refresh
 
 
@@ -102,6 +104,13 @@ class Admin(Base):
         """Applies all pending writes."""
         with self._link() as link:
             refresh(link)
+
+    def precompute(self, users: Iterable[Id] | None = None, *, progress: bool = False) -> int:
+        """Stores the top lists of these users or of everyone, so that `recommend` is a lookup.
+        Returns how many it stored; lists that are current are left alone."""
+        ids = None if users is None else list_of(identifier)(users, "users")
+        with self._link() as link:
+            return precompute(link, ids, progress)
 
     def status(self) -> Status:
         columns = ", ".join(field.name for field in fields(Status))

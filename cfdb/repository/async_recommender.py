@@ -128,6 +128,8 @@ class AsyncRecommender:
     explain = _light(Recommender.explain)
     settings = _light(Recommender.settings)
     status = _light(Recommender.status)
+    followed_rows = _light(Recommender.followed_rows)
+    grant = _light(Recommender.grant)
     close = _light(Recommender.close)
 
     rate_many = _heavy(Recommender.rate_many)
@@ -147,3 +149,9 @@ class AsyncRecommender:
     duplicates = _heavy(Recommender.duplicates)
     gray_sheep = _heavy(Recommender.gray_sheep)
     suspects = _heavy(Recommender.suspects)
+    follow = _heavy(Recommender.follow)
+    follow_items = _heavy(Recommender.follow_items)
+    unfollow = _heavy(Recommender.unfollow)
+    export = _heavy(Recommender.export)
+    export_items = _heavy(Recommender.export_items)
+    precompute = _heavy(Recommender.precompute)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cfdb.repository.arguments import Id, text
+from cfdb.repository.arguments import text
 from cfdb.repository.base import Base
 from cfdb.upkeep.refresh import refresh
 
@@ -54,10 +54,6 @@ class Following(Base):
         """Takes cfdb's triggers off a table. The ratings and items that it has brought stay."""
         with self._link() as link, link.transaction():
             link.run("SELECT cfdb.unfollow(%s)", [_table_name(table, "table")])
-
-    def followed_rows(self, user: Id) -> dict[str, int | None]:
-        """How many rows of each followed table name the user. None where one cannot be read."""
-        return dict(self._call("followed_rows", {"user_id": user}))
 
     def _start(self, function: str, table: Any, options: dict[str, str | None]) -> None:
         given = {name: text(value, name) for name, value in options.items() if value is not None}

@@ -1,6 +1,6 @@
 """Predictions and lists. SQL computes them all."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
@@ -48,7 +48,10 @@ class Reads(Base):
 
         remaining, predictions = iter(entries(pairs, "pairs")), list[float]()
         while batch := list(islice(remaining, MAX_LIST)):
-            if any(isinstance(pair, str) or len(pair) != 2 for pair in batch):
+            if any(
+                isinstance(pair, str) or not isinstance(pair, Sized) or len(pair) != 2
+                for pair in batch
+            ):
                 raise InvalidInput("Each of pairs must be a user and an item.")
             users, items = zip(*batch, strict=True)
             asked = {"user_ids": users, "item_ids": items, "method": method}

@@ -66,14 +66,20 @@ class Writes(Base):
         """Deletes an item and its ratings."""
         self._call("delete_item", {"item_id": item})
 
-    def forget(self, user: Id) -> None:
+    def forget(self, user: Id) -> dict[str, int | None]:
         """Erases a person. Outside a caller's transaction, no row names them on return; inside
-        one, they are served to no one from its commit, and the caches follow."""
+        one, they are served to no one from its commit, and the caches follow. Returns how many
+        rows of each followed table name them, which the application must delete."""
         self._call("forget", {"user_id": user})
         with self._link() as link:
             if link.outside_transaction:
                 with link.transaction():
                     link.run("SELECT cfdb._finish_forgetting()")
+        return self.followed_rows(user)
+
+    def followed_rows(self, user: Id) -> dict[str, int | None]:
+        """How many rows of each followed table name the user. None where one cannot be read."""
+        return dict(self._call("followed_rows", {"user_id": user}))
 
     def merge_users(self, source: Id, into: Id) -> None:
         """Joins an anonymous id to an account. Of two ratings the later stands; counts add up."""

@@ -54,6 +54,7 @@ _table(
     Column("k", Integer),
     *_optional(Double, "shrinkage", "damping", "neighbor_damping", "write_budget", "half_life"),
     Column("shilling_defense", Boolean),
+    Column("min_similarity", Double),
 )
 
 # What writers append: each rating that came (+1) or went (-1), and everything else.
@@ -97,6 +98,7 @@ _table(
     _required("total", Numeric, "0"),
     *_optional(Double, "low", "high", "liked_from"),
     _required("credit", Double, "0"),
+    _required("edition", BigInteger, "0"),
 )
 _table("_rating_levels", _key("rating", Double), _required("n", BigInteger))
 _table("_set_aside", _key("user_id"))
@@ -173,3 +175,10 @@ _table(
 _table("_user_factors", _key("user_id"), _required("vector", Doubles), _required("prior", Doubles))
 _table("_tag_sizes", _key("tag", Text), _required("size", BigInteger))
 _table("_gray_sheep", _key("user_id"), _required("score", Double))
+_table(
+    "_top_lists",
+    _key("user_id"),
+    *(_required(name, BigInteger) for name in ("user_version", "edition", "writes")),
+    _required("scores", Doubles),
+    _required("items", ARRAY(Id)),
+)

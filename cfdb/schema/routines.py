@@ -22,7 +22,7 @@ def _planner(scans: str, hashes: str, merges: str, plans: str) -> str:
     return (
         f"SET enable_seqscan = {scans} SET enable_bitmapscan = {scans} "
         f"SET enable_hashjoin = {hashes} SET enable_mergejoin = {merges} "
-        f"SET plan_cache_mode = {plans}"
+        f"SET plan_cache_mode = {plans} SET jit = off"
     )
 
 

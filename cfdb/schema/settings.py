@@ -17,6 +17,7 @@ class Settings(TypedDict):
     write_budget: float
     half_life: float | None
     shilling_defense: bool
+    min_similarity: float
 
 
 def read_settings(link: Link) -> Settings:

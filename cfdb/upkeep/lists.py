@@ -50,6 +50,7 @@ def search(
         size,
         settings["shrinkage"],
         weights=_item_weights(link, snapshot) if side == "user" else None,
+        min_similarity=settings["min_similarity"],
         scheduler=scheduler,
         progress=advance,
     )

@@ -1,4 +1,4 @@
-"""The background worker: clears the backlog, and rebuilds when enough has changed."""
+"""The background worker: clears the backlog, rebuilds when enough has changed, and stores lists."""
 
 import logging
 import threading
@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 
-from cfdb.connection import Link
+from cfdb.connection import Link, Row
 from cfdb.errors import CfdbError
 from cfdb.schema.names import lock_key
 from cfdb.upkeep.build import build
+from cfdb.upkeep.precompute import store_lists
 from cfdb.upkeep.refresh import refresh, vacuum
 
 log = logging.getLogger("cfdb.worker")
@@ -25,6 +26,12 @@ _MODEL_IS_DUE = """
                                OR overview.writes - model.writes >= greatest(%s * overview.n, 20))
     FROM cfdb._overview overview LEFT JOIN cfdb._model model ON true"""
 
+# Tasks for the lists of a few users, and any for items, are the normal state between two looks.
+_IDLE_STATE = """
+    SELECT version, edition FROM cfdb._global_totals
+    WHERE (SELECT count(*) FROM cfdb._changes) < 20
+      AND (SELECT count(*) FROM cfdb._queue WHERE side = 'user') < 20"""
+
 
 class Worker:
     """Each job has its own thread and connection, so training never holds up the backlog."""
@@ -34,12 +41,18 @@ class Worker:
         self._interval = interval
         self._rebuild_share = rebuild_share
         self._vacuumed = time.monotonic()
+        self._listed: list[Row] = []
 
     def run(self, stop: threading.Event) -> None:
         """Returns soon after `stop` is set. Each step is one transaction, so a job that is still
         running when the process exits leaves nothing half done."""
         log.info("started")
-        jobs = [(self._beat, 2.0), (self._clear_backlog, self._interval), (self._rebuild, 5.0)]
+        jobs = [
+            (self._beat, 2.0),
+            (self._clear_backlog, self._interval),
+            (self._rebuild, 5.0),
+            (self._store_lists, 1.0),
+        ]
         threads = [
             threading.Thread(target=self._repeat, args=(job, pause, stop), daemon=True)
             for job, pause in jobs
@@ -91,3 +104,13 @@ class Worker:
                     build(builder)
                 log.info("rebuilt in %.1f s", time.monotonic() - started)
         return False
+
+    def _store_lists(self, link: Link) -> bool:
+        state = link.rows(_IDLE_STATE)
+        if not state or state == self._listed:
+            return False
+        users = link.value("SELECT cfdb._users_to_list(false, 500)")
+        store_lists(link, users)
+        if len(users) < 500:
+            self._listed = state
+        return len(users) == 500

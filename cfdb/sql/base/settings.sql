@@ -11,7 +11,8 @@ SELECT coalesce(feedback, 'explicit') AS feedback,
        agreement_function,
        coalesce(write_budget, 1200000) AS write_budget,
        half_life,
-       coalesce(shilling_defense, true) AS shilling_defense
+       coalesce(shilling_defense, true) AS shilling_defense,
+       coalesce(min_similarity, 0) AS min_similarity
 -- Without LIMIT the planner expects hundreds of rows, and queries that join this get JIT-compiled.
 FROM (SELECT) one LEFT JOIN (SELECT * FROM cfdb._settings WHERE singleton LIMIT 1) stored ON true;
 

@@ -2,7 +2,7 @@
 -- every list that it belongs in: those whose last entry it does not rank below.
 CREATE OR REPLACE FUNCTION cfdb._@side@_matches(
     self text, keys text[], ratings float8[], measure text, shrinkage float8, scan_all boolean,
-    size integer, offering boolean
+    lowest float8, size integer, offering boolean
 ) RETURNS TABLE (neighbors text[], similarities float8[], takers text[], offers float8[])
 LANGUAGE sql STABLE AS $$
     WITH scored AS MATERIALIZED (
@@ -15,12 +15,12 @@ LANGUAGE sql STABLE AS $$
     SELECT best.*, offered.*
     FROM (
         SELECT coalesce(array_agg(id), '{}'), coalesce(array_agg(similarity), '{}')
-        FROM (SELECT id, similarity FROM scored WHERE similarity > 0 AND id IS DISTINCT FROM self
+        FROM (SELECT id, similarity FROM scored WHERE similarity >= lowest AND id IS DISTINCT FROM self
               ORDER BY similarity DESC, id COLLATE "C" LIMIT size) ranked
     ) best, (
         SELECT coalesce(array_agg(id), '{}'), coalesce(array_agg(similarity), '{}')
         FROM scored
-        WHERE offering AND similarity >= floor AND similarity > 0 AND id <> self
+        WHERE offering AND similarity >= floor AND similarity >= lowest AND id <> self
           AND (similarity > floor OR self <= (SELECT neighbors[cardinality(neighbors)]
                                               FROM cfdb._@side@_lists WHERE @side@_id = id))
     ) offered
@@ -34,18 +34,19 @@ CREATE OR REPLACE FUNCTION cfdb._nearest_@side@s(
 DECLARE
     measure text;
     shrinkage float8;
+    lowest float8;
     scan_all boolean := joined * 4 > (SELECT @side@s FROM cfdb._global_totals WHERE singleton);
 BEGIN
     SELECT CASE WHEN s.similarity = 'agreement' AND s.agreement_function IS NOT NULL THEN 'custom'
-                ELSE s.similarity END, s.shrinkage
-    INTO measure, shrinkage FROM cfdb.settings s;
+                ELSE s.similarity END, s.shrinkage, greatest(s.min_similarity, 1e-6)
+    INTO measure, shrinkage, lowest FROM cfdb.settings s;
     scan_all := coalesce(scan_all, true);
     -- One statement for each measure, so that each has its own cached plan.
     CASE measure
     @each_measure@
     WHEN '@measure@' THEN
         SELECT * INTO neighbors, similarities, takers, offers FROM cfdb._@side@_matches(
-            self, keys, ratings, '@measure@', shrinkage, scan_all, size, offering);
+            self, keys, ratings, '@measure@', shrinkage, scan_all, lowest, size, offering);
     @end@
     END CASE;
 END $$;

@@ -53,8 +53,26 @@ CREATE OR REPLACE FUNCTION cfdb.recommend(
 ) RETURNS TABLE (item_id text, score float8, source text, rank integer)
 LANGUAGE plpgsql STABLE ROWS 10 @definer@ @by_index@ AS $$
 DECLARE
-    v cfdb._viewpoint := cfdb._user_viewpoint(user_id, method, k);
+    v cfdb._viewpoint;
+    items text[];
+    scores float8[];
 BEGIN
+    IF (method, rank_by, include_seen, freshness, diversity) = ('hybrid', 'relevance', false, 0, 0)
+       AND k IS NULL AND among IS NULL AND n BETWEEN 1 AND 50 AND "offset" BETWEEN 0 AND 50 THEN
+        SELECT array_agg(stored.item_id), array_agg(stored.score) INTO items, scores
+        FROM cfdb._stored_top(user_id, "offset" + n, tags, cfdb._items(exclude, 'exclude')) stored;
+        IF cardinality(items) = "offset" + n THEN
+            FOR place IN "offset" + 1 .. "offset" + n LOOP
+                item_id := items[place];
+                score := scores[place];
+                source := method;
+                rank := place;
+                RETURN NEXT;
+            END LOOP;
+            RETURN;
+        END IF;
+    END IF;
+    v := cfdb._user_viewpoint(user_id, method, k);
     RETURN QUERY SELECT * FROM cfdb._page(v, n, rank_by, include_seen, tags, among, exclude, "offset",
                                           freshness, diversity);
 END $$;

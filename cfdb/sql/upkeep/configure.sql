@@ -16,6 +16,13 @@ BEGIN
         PERFORM cfdb._refuse(format('agreement_function %L must name exactly one SQL function of two '
                                     'numbers that returns a number or a boolean; add its schema', name));
     END IF;
+    -- Upkeep runs it with the rights of cfdb's owner, so its author must have those already.
+    IF NOT (SELECT pg_has_role(proowner, (SELECT relowner FROM pg_class WHERE oid = 'cfdb.ratings'::regclass),
+                               'USAGE')
+                   AND (pronamespace <> 'pg_catalog'::regnamespace OR provolatile = 'i')
+            FROM pg_proc WHERE oid = matches[1]::regprocedure) THEN
+        PERFORM cfdb._refuse(format('agreement_function %L must belong to the owner of cfdb', name));
+    END IF;
     RETURN matches[1];
 END $$;
 
@@ -27,6 +34,7 @@ BEGIN
                                '{cosine, pearson, adjusted_cosine, jaccard, agreement}', 'similarity'),
             cfdb._check_range(new.k, 1, @max_neighbors@, 'k'),
             cfdb._check_range(new.shrinkage, 0, @max_rating@, 'shrinkage'),
+            cfdb._check_range(new.min_similarity, 0, @max_rating@, 'min_similarity'),
             cfdb._check_range(new.damping, 0, @max_rating@, 'damping'),
             cfdb._check_range(new.neighbor_damping, 0, @max_rating@, 'neighbor_damping'),
             cfdb._check_range(new.write_budget, 0, @max_rating@, 'write_budget'),
@@ -76,12 +84,12 @@ BEGIN
     DELETE FROM cfdb._settings;
     INSERT INTO cfdb._settings VALUES (stored.*);
     SELECT * INTO new FROM cfdb.settings;
-    PERFORM cfdb._check_settings(old, new);
+    PERFORM cfdb._check_settings(old, new), cfdb._outdate_top_lists();
 
     models_stale := (new.feedback, new.scale) IS DISTINCT FROM (old.feedback, old.scale);
     totals_stale := models_stale OR new.shilling_defense <> old.shilling_defense;
-    lists_stale := (new.k, new.similarity, new.shrinkage, new.agreement_function)
-                   IS DISTINCT FROM (old.k, old.similarity, old.shrinkage, old.agreement_function);
+    lists_stale := (new.k, new.similarity, new.shrinkage, new.min_similarity, new.agreement_function)
+                   IS DISTINCT FROM (old.k, old.similarity, old.shrinkage, old.min_similarity, old.agreement_function);
 END $$;
 
 -- Brings the totals in line with the scale and the shilling defense. Returns whether anyone's

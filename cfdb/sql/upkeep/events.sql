@@ -20,6 +20,7 @@ BEGIN
     SELECT id, r.item_id, r.rating, CASE WHEN aside THEN -r.sign ELSE r.sign END, true
     FROM moved, LATERAL (SELECT * FROM cfdb._folded_ratings WHERE user_id = id OFFSET 0) r;
     IF FOUND THEN
+        UPDATE cfdb._global_totals SET edition = edition + 1 WHERE singleton;
         PERFORM cfdb._fold_changes();
     END IF;
 END $$;
@@ -53,6 +54,8 @@ LANGUAGE sql @by_scan@ AS $$
     DELETE FROM cfdb._item_factors;
     DELETE FROM cfdb._user_factors;
     DELETE FROM cfdb._gray_sheep;
+    DELETE FROM cfdb._tag_sizes;
+    UPDATE cfdb._global_totals SET edition = edition + 1;
 $$;
 
 -- Drops the single rows that builds keep about these users.
@@ -61,6 +64,7 @@ LANGUAGE sql AS $$
     DELETE FROM cfdb._user_factors WHERE user_id = ANY (ids);
     DELETE FROM cfdb._gray_sheep WHERE user_id = ANY (ids);
     DELETE FROM cfdb._flagged_users WHERE user_id = ANY (ids);
+    DELETE FROM cfdb._top_lists WHERE user_id = ANY (ids);
 $$;
 
 -- A build stores what it read a while ago, which may name users forgotten since.
@@ -92,6 +96,8 @@ BEGIN
     CASE kind
     WHEN 'truncated' THEN
         PERFORM cfdb._start_over();
+    WHEN 'outdated' THEN
+        UPDATE cfdb._global_totals SET edition = edition + 1 WHERE singleton;
     WHEN 'trust' THEN
         PERFORM cfdb._review_standing(ids);
     WHEN 'rowless' THEN

@@ -51,3 +51,17 @@ BEGIN
         PERFORM cfdb._cascade_item_delete(ARRAY[id]);
     END IF;
 END $$;
+
+-- Of these items, drops those that were only there because someone had rated them.
+CREATE OR REPLACE FUNCTION cfdb._drop_bare_items(ids text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cfdb._log_event('deleted', 'item', array_agg(item_id)) FROM (
+        SELECT item_id FROM cfdb.items item
+        WHERE item_id = ANY (ids) AND title IS NULL AND tags = '{}' AND available AND weight = 1
+          AND NOT EXISTS (SELECT FROM cfdb.ratings WHERE item_id = item.item_id)
+          AND NOT EXISTS (SELECT FROM cfdb.dismissals WHERE item_id = item.item_id)
+          AND NOT EXISTS (SELECT FROM cfdb.item_aliases WHERE item_id = item.item_id)
+        OFFSET 0) bare
+    WHERE cfdb._retire_item(item_id);
+END $$;

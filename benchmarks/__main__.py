@@ -1,0 +1,13 @@
+"""`python -m benchmarks [NAME ...]` runs the named benchmarks, or all of them, one after another."""
+
+import subprocess
+import sys
+
+NAMES = "kernel loading serving writing stress readers calls accuracy problems attacks scale"
+
+failed = []
+for name in sys.argv[1:] or NAMES.split():
+    print(f"\n== {name}", flush=True)
+    if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode:
+        failed.append(name)
+sys.exit(f"These did not finish: {', '.join(failed)}" if failed else 0)

@@ -1,0 +1,202 @@
+"""Every public call through Python, async Python, SQL and the command line, on data of four shapes.
+
+Each time is a median in milliseconds. The floor of a light call is a primary-key SELECT through the
+same client (for a write, an upsert into a plain table). The floor of a bulk call is one scan of the
+ratings. The floor of a command is starting Python and importing the driver.
+"""
+
+import asyncio
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sqlalchemy import create_engine
+
+from benchmarks import synthetic
+from benchmarks.harness import connect, scratch, seconds
+from cfdb import AsyncRecommender
+
+# Users, items, ratings.
+SHAPES = {
+    "small": (200, 300, 5_000),
+    "large": (12_000, 8_000, 2_000_000),
+    "sparse": (100_000, 30_000, 300_000),
+    "dense": (2_000, 200, 180_000),
+}
+METHODS = ["hybrid", "user", "item", "linear", "factors", "baseline"]
+REPEATS = 15
+
+
+def light_calls(user, item, users):
+    """For each name: the Python method, its arguments, and the SQL call. Each can be repeated."""
+    calls = {
+        f"recommend {m}": (
+            "recommend",
+            [user],
+            {"method": m},
+            f"recommend('{user}', method => '{m}')",
+        )
+        for m in METHODS
+    }
+    for name, value in (("rank_by", "rating"), ("freshness", 0.5), ("diversity", 0.5)):
+        calls[f"recommend {name}"] = (
+            "recommend",
+            [user],
+            {name: value},
+            f"recommend('{user}', {name} => '{value}')",
+        )
+    for name, arguments in {
+        "predict": [user, item],
+        "explain": [user, item],
+        "similar_users": [user],
+        "similar_items": [item],
+        "trending": [],
+    }.items():
+        calls[name] = name, arguments, {}, f"{name}({', '.join(map(repr, arguments))})"
+    return calls | {
+        "recommend unknown": ("recommend", ["nobody"], {}, "recommend('nobody')"),
+        "recommend_for": (
+            "recommend_for",
+            [{item: 5}],
+            {},
+            f"recommend_for('{{{item}}}', '{{5}}')",
+        ),
+        "recommend_many 20": ("recommend_many", [users], {}, f"recommend_many(ARRAY{users})"),
+        "predict_many 20": (
+            "predict_many",
+            [[(each, item) for each in users]],
+            {},
+            f"predict_many(ARRAY{users}, ARRAY{[item] * len(users)})",
+        ),
+        "status": ("status", [], {}, "status"),
+        "settings": ("settings", [], {}, "settings"),
+        "rate": ("rate", [user, item, 4], {}, f"rate('{user}', '{item}', 4)"),
+        "rate_many": (
+            "rate_many",
+            [[(user, item, 3)]],
+            {},
+            f"rate_many('{{{user}}}', '{{{item}}}', '{{3}}')",
+        ),
+        "dismiss": ("dismiss", [user, item], {}, f"dismiss('{user}', '{item}')"),
+        "put_item": ("put_item", [item], {"title": "A"}, f"put_item('{item}', title => 'A')"),
+        "trust": ("trust", [user, True], {}, f"trust('{user}', true)"),
+    }
+
+
+def median(call, repeats=REPEATS):
+    call()
+    times, started = [], time.monotonic()
+    while len(times) < repeats and (not times or time.monotonic() - started < 1):
+        times.append(1000 * seconds(call))
+    return np.median(times)
+
+
+def command(schema, method, arguments, options):
+    if method in ("predict_many", "rate_many"):
+        return None
+    words = [sys.executable, "-m", "cfdb", "--schema", schema, method.replace("_", "-")]
+    for each in arguments:
+        if isinstance(each, dict):
+            words += [f"{item}={rating}" for item, rating in each.items()]
+        else:
+            words += each if isinstance(each, list) else [str(each).lower()]
+    words += [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    return 1000 * seconds(subprocess.run, words, check=True, capture_output=True)
+
+
+def time_light_calls(rec, ratings, commands):
+    activity = ratings["user_id"].astype(str).value_counts()
+    item = str(ratings["item_id"].iloc[len(ratings) // 2])
+    sample = activity.sample(20, random_state=0).index.tolist()
+    with connect() as connection, asyncio.Runner() as loop:
+        waiting = AsyncRecommender(schema=rec.schema)
+        connection.execute(f"CREATE TABLE {rec.schema}.plain (id int PRIMARY KEY, rating float8)")
+        upsert = f"INSERT INTO {rec.schema}.plain VALUES (1, 4) ON CONFLICT (id) DO UPDATE SET rating = 4"
+        start = [sys.executable, "-c", "import psycopg"]
+        for name, sql in (
+            ("write", upsert),
+            ("read", f"SELECT * FROM {rec.schema}.plain WHERE id = 1"),
+        ):
+            yield {
+                "call": f"floor: {name}",
+                "sql": median(lambda sql=sql: connection.execute(sql)),
+                "command": median(lambda: subprocess.run(start, check=True), 1)
+                if commands
+                else None,
+            }
+        for kind, share in (("light", 0.75), ("heavy", 0.01)):
+            user = activity.index[int(share * len(activity))]
+            for name, (method, arguments, options, sql) in light_calls(user, item, sample).items():
+                if kind == "heavy" and user not in arguments:
+                    continue
+
+                def call(owner, method=method, arguments=arguments, options=options):
+                    return getattr(owner, method)(*arguments, **options)
+
+                query = f"SELECT * FROM {rec.schema}.{sql}"
+                typed = commands and kind == "light"
+                yield {
+                    "call": name + (f", {kind} user" if user in arguments else ""),
+                    "python": median(lambda call=call: call(rec)),
+                    "async": median(lambda call=call: loop.run(call(waiting))),
+                    "sql": median(lambda query=query: connection.execute(query).fetchall()),
+                    "command": command(rec.schema, method, arguments, options) if typed else None,
+                }
+        loop.run(waiting.close())
+
+
+def time_single_calls(rec, ratings, folder):
+    """The calls that take long or cannot be repeated, once each. Every interface runs this code."""
+    users, items = (
+        ratings[name].astype(str).unique()[:4].tolist() for name in ("user_id", "item_id")
+    )
+    engine = create_engine("postgresql+psycopg://", creator=lambda: connect())
+    scan = f"SELECT user_id, avg(rating) FROM {rec.schema}.ratings GROUP BY 1"
+    catalog = pd.DataFrame({"item_id": ratings["item_id"].astype(str).unique()})
+    for name, call in {
+        "floor: scan": lambda: pd.read_sql(scan, engine),
+        "load_items": lambda: rec.load_items(catalog.assign(title="Item " + catalog["item_id"])),
+        "unrate": lambda: rec.unrate(users[0], items[0]),
+        "merge_users": lambda: rec.merge_users(users[1], users[2]),
+        "merge_items": lambda: rec.merge_items(items[1], items[2]),
+        "delete_item": lambda: rec.delete_item(items[3]),
+        "forget": lambda: rec.forget(users[3]),
+        "refresh": rec.refresh,
+        "build(learn=False)": lambda: rec.build(learn=False),
+        "configure(k)": lambda: rec.configure(k=40),
+        "check": rec.check,
+        "precompute 200": lambda: rec.precompute(ratings["user_id"].astype(str).unique()[-200:]),
+        "suspects": rec.suspects,
+        "gray_sheep": rec.gray_sheep,
+        "duplicates": rec.duplicates,
+        "audit": rec.audit,
+        "export": lambda: rec.export(Path(folder, "ratings.parquet")),
+        "evaluate": rec.evaluate,
+    }.items():
+        yield {"call": name, "python": 1000 * seconds(call)}
+
+
+def run(shapes=tuple(SHAPES)):
+    for shape in shapes:
+        ratings = synthetic.generate(*SHAPES[shape], 1)
+        with scratch(shape) as rec, tempfile.TemporaryDirectory() as folder:
+            rows = [
+                {"call": "load", "python": 1000 * seconds(rec.load, ratings, build=False)},
+                {"call": "build", "python": 1000 * seconds(rec.build)},
+                *time_light_calls(rec, ratings, commands=shape == shapes[0]),
+                *time_single_calls(rec, ratings, folder),
+            ]
+        table = pd.DataFrame(rows).set_index("call").astype(float).dropna(axis=1, how="all")
+        print(
+            f"\n{shape} {SHAPES[shape]}\n{table.to_string(float_format='%.2f', na_rep='')}",
+            flush=True,
+        )
+    return []
+
+
+if __name__ == "__main__":
+    run(tuple(sys.argv[1:]) or tuple(SHAPES))

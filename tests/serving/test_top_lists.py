@@ -1,0 +1,106 @@
+"""Stored lists are only a cache of live scoring."""
+
+import random
+import threading
+import time
+
+import pytest
+
+from cfdb import InvalidInput
+
+USERS = [f"u{user}" for user in range(40)]
+
+
+@pytest.fixture
+def stored(rec):
+    rng = random.Random(0)
+    rec.rate_many(
+        (user, f"i{item}", rng.randint(2, 5))
+        for user in USERS
+        for item in rng.sample(range(60), 15)
+    )
+    for item in range(0, 60, 2):
+        rec.put_item(f"i{item}", tags=["even"])
+    assert rec.precompute() == len(USERS)
+    return rec
+
+
+def live(rec, user, n=10, **options):
+    """Naming k takes the live path, and all of them is the default."""
+    return rec.recommend(user, n, k=rec.settings()["k"], **options)
+
+
+@pytest.fixture
+def is_looked_up(stored, sql):
+    """Marks the stored scores, to tell a lookup from live scoring."""
+    sql("UPDATE cfdb._top_lists SET scores[1] = 99")
+    return lambda user: stored.recommend(user)[0].score == 99
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"n": 50}, {"offset": 7}, {"tags": ["even"]}, {"exclude": ["i1", "i2", "i3"]}]
+)
+def test_stored_and_live_agree(stored, options):
+    for user in [*USERS, "nobody"]:
+        assert stored.recommend(user, **options) == live(stored, user, **options)
+
+
+def test_a_write_outdates_the_writers_list_at_once(stored, is_looked_up, connect):
+    assert is_looked_up("u0")
+    stored.rate("u0", "i0", 5)
+    with connect() as queued_only:
+        queued_only.execute("SET default_transaction_isolation = 'repeatable read'")
+        queued_only.execute("SELECT cfdb.rate('u1', 'i0', 1)")
+    assert [is_looked_up(user) for user in USERS[:3]] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda rec: rec.build(),
+        lambda rec: rec.configure(half_life=3),
+        lambda rec: rec.put_item("new", tags=["even"]),
+        lambda rec: (rec.put_item("i5", available=False), rec.put_item("i5", available=True)),
+        lambda rec: rec.trust("u9", False),
+        lambda rec: rec.rate_many([("u9", f"i{item}", 1) for item in range(10)]),
+    ],
+)
+def test_other_changes_outdate_every_list(stored, is_looked_up, change):
+    change(stored)
+    assert not is_looked_up("u0")
+    stored.precompute()
+    assert stored.recommend("u0") == live(stored, "u0")
+
+
+def test_hidden_items_are_checked_live(stored, sql):
+    first, second, *rest = (row.item_id for row in stored.recommend("u0", 5))
+    sql("UPDATE cfdb._top_lists SET scores[3] = 99")
+    stored.dismiss("u0", first)
+    stored.put_item(second, available=False)
+    rows = stored.recommend("u0", 3)
+    assert [row.item_id for row in rows] == rest and rows[0].score == 99
+
+
+def test_current_lists_are_left_alone(stored, sql):
+    assert stored.precompute() == 0
+    assert stored.precompute(["u0", "nobody"]) == 1
+    stored.forget("u0")
+    assert sql("SELECT 1 FROM cfdb._top_lists WHERE user_id = 'u0'") == []
+    with pytest.raises(InvalidInput, match="users"):
+        stored.precompute("u1")
+
+
+def test_the_idle_worker_fills_them(stored, sql):
+    stored.build()
+    stop = threading.Event()
+    worker = threading.Thread(target=stored.run_worker, args=[stop])
+    worker.start()
+    try:
+        deadline = time.monotonic() + 60
+        while sql("SELECT cfdb._users_to_list(false, NULL)") != [([],)]:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+    finally:
+        stop.set()
+        worker.join()
+    assert stored.recommend("u0") == live(stored, "u0")
