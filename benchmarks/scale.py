@@ -48,7 +48,7 @@ def movielens_median():
 
 def steady_writes(rec, writes, duration):
     """The oldest that the backlog got, and the rate of writes that was kept up."""
-    with worker(rec) as ages:
+    with worker(rec) as (ages, _):
         started = time.monotonic()
         for done, write in enumerate(writes, 1):
             rec.rate(*write)

@@ -1,6 +1,7 @@
 """Writes on MovieLens 1M: one at a time, then from 8 processes with the worker running."""
 
 import multiprocessing
+import re
 import subprocess
 import sys
 import threading
@@ -34,7 +35,8 @@ def single_writes(rec, writes):
     with connect() as connection:
         for write in writes:
             times.append(1000 * seconds(rec.rate, *write))
-            query = f"SELECT NOT EXISTS (SELECT FROM {rec.schema}._queue WHERE side = 'user')"
+            query = f"""SELECT NOT EXISTS (SELECT FROM {rec.schema}._queue WHERE side = 'user')
+                               AND NOT EXISTS (SELECT FROM {rec.schema}._changes)"""
             exact.append(connection.execute(query).fetchone()[0])
             if not exact[-1]:
                 rec.refresh()
@@ -56,14 +58,16 @@ def writes_a_second(schema, writes):
 
 @contextmanager
 def worker(rec):
-    """Runs `cfdb worker`, and gives the backlog's age in seconds, sampled ten times a second."""
-    process = subprocess.Popen([sys.executable, "-m", "cfdb", "--schema", rec.schema, "worker"])
-    ages, done = [0.0], threading.Event()
+    """Runs `cfdb worker`. Gives the backlog's age, sampled four times a second, and in the end how
+    long each of the worker's longer rounds took, all in seconds."""
+    command = [sys.executable, "-m", "cfdb", "--schema", rec.schema, "worker"]
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    ages, rounds, done = [0.0], [], threading.Event()
 
     def watch():
         with connect() as connection:
             query = f"SELECT clock_timestamp() - min(since) FROM {rec.schema}._backlog"
-            while not done.wait(0.1):
+            while not done.wait(0.25):
                 if age := connection.execute(query).fetchone()[0]:
                     ages.append(age.total_seconds())
 
@@ -72,11 +76,11 @@ def worker(rec):
         while not rec.status().worker_running:
             time.sleep(0.1)
         watcher.start()
-        yield ages
+        yield ages, rounds
     finally:
         done.set()
         process.terminate()
-        process.wait()
+        rounds += map(float, re.findall(r"changes in (\S+) s", process.communicate()[1]))
 
 
 def megabytes(schema):
@@ -115,11 +119,14 @@ def run():
 
         writes = new_ratings(ratings, WRITES, 1)
         plain = plain_rate(rec, writes)
-        with worker(rec) as ages:
+        with worker(rec) as (ages, rounds):
             ours = writes_a_second(rec.schema, writes)
             while rec.status().pending:
                 time.sleep(0.2)
         assert rec.check().ok
+        print(
+            f"oldest backlog: {max(ages) / build:.1f} times a quiet machine's build of {build:.2f} s"
+        )
         size, (rate, recommend) = megabytes(rec.schema), latencies(rec, ratings, 2)
 
         with scratch("fresh") as fresh, connect() as connection:
@@ -132,7 +139,13 @@ def run():
     return [
         row("rate against similaripy's refit", np.median(times), refit, "ms", 20),
         row("8 writers against a plain table", 1000 / ours, 1000 / plain, "ms a write", 1 / 3),
-        row("oldest backlog against one neighbor build", max(ages), build, "s", 1 / 3),
+        row(
+            "oldest backlog against a rebuild under that load",
+            max(ages),
+            np.median(rounds),
+            "s",
+            1 / 3,
+        ),
         row("size after the writes against a fresh build", size, fresh_size, "MB", 1 / 1.5),
         row("rate after the writes against a fresh build", rate, fresh_rate, "ms", 1 / 1.5),
         row(

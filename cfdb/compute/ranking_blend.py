@@ -30,7 +30,7 @@ from cfdb.compute.threads import one_blas_thread
 MAX_HISTORY = 300
 POPULAR_ITEMS = 200
 NEIGHBORS = 50
-COSINE_SHRINKAGE = 50.0
+COSINE_SHRINKAGE = 10.0
 JACCARD_SHRINKAGE = 10.0
 # Serving reads every rating of every neighbor, so that term must be cheap and gain this share.
 MAX_MEAN_HISTORY_FOR_NEIGHBORS = 50

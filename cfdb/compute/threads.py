@@ -36,34 +36,21 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-class _BlasLimit:
-    """BLAS has one thread count per process, so only the last holder to leave restores it."""
+_this_thread = threading.local()
 
-    def __init__(self) -> None:
-        self.reset()
 
-    def reset(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        with self._lock:
-            if not self._holders:
-                self._limits = threadpool_limits(1, user_api="blas")
-            self._holders += 1
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Setting the limit takes milliseconds, so nested uses leave it to the outermost."""
+    if getattr(_this_thread, "limited", False):
+        yield
+        return
+    with threadpool_limits(1, user_api="blas"):
+        _this_thread.limited = True
         try:
             yield
         finally:
-            with self._lock:
-                self._holders -= 1
-                if not self._holders:
-                    self._limits.restore_original_limits()
-
-
-_blas_limit = _BlasLimit()
-os.register_at_fork(after_in_child=_blas_limit.reset)
-one_blas_thread = _blas_limit.held
+            _this_thread.limited = False
 
 
 def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

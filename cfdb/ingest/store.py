@@ -63,8 +63,8 @@ _UNTOUCHED = """
 
 _INDEXES = """
     SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),
-           format('ALTER TABLE %s ADD CONSTRAINT %I %s', conrelid::regclass, conname,
-                  pg_get_constraintdef(oid))
+           format('%s; ALTER TABLE %s ADD PRIMARY KEY USING INDEX %I', pg_get_indexdef(conindid),
+                  conrelid::regclass, conname)
     FROM pg_constraint WHERE conrelid = 'cfdb.ratings'::regclass AND contype = 'p'
     UNION ALL
     SELECT format('DROP INDEX %s', index), pg_get_indexdef(index)

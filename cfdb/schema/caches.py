@@ -78,7 +78,7 @@ _table(
     Index("_events_by_kind", "kind", "side"),
 )
 _table("_commit_hooks", _required("second", Boolean), prefixes=["UNLOGGED"])
-_table("_worker", _singleton(), _required("expires_at", Moment))
+_table("_worker", _singleton(), _required("expires_at", Moment), Column("rush_until", Moment))
 
 # From here on, only the holder of the upkeep lock writes.
 _table(

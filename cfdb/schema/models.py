@@ -53,12 +53,10 @@ class Item(Base):
 
 
 class Rating(Base):
-    """There are no foreign keys: triggers create the ids and cascade the deletes."""
+    """There are no foreign keys: triggers check and create the ids, and cascade the deletes."""
 
     __tablename__ = "ratings"
     __table_args__ = (
-        _usable_id("user_id"),
-        _usable_id("item_id"),
         CheckConstraint(f"abs(rating) <= {MAX_RATING:.0f}", name="rating_is_finite"),
         Index("ratings_by_item", "item_id", "user_id", postgresql_include=["rating"]),
         Index("ratings_by_time", "rated_at"),

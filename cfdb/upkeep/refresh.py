@@ -19,7 +19,7 @@ _BACKLOG = """
     FROM cfdb._global_totals totals,
          LATERAL (VALUES ('user', 'item', users), ('item', 'user', items)) sides (side, other, entities)
          JOIN cfdb._queue USING (side)
-    WHERE task IN ('neighbors', 'refill', 'spread') GROUP BY 1"""
+    WHERE task IN ('neighbors', 'refill', 'spread') GROUP BY 1 HAVING min(queued_at) <= %s"""
 
 
 def fold(link: Link) -> datetime:
@@ -36,26 +36,26 @@ def fold(link: Link) -> datetime:
 
 def refresh(link: Link, *, may_rebuild: bool = True) -> None:
     """Applies everything committed before the call. What is written meanwhile may stay queued."""
-    until = fold(link)
-    if sides := _cheaper_to_rebuild(link):
-        if not may_rebuild:
-            return
-        from cfdb.upkeep.lists import rebuild_lists
-        from cfdb.upkeep.snapshot import read_snapshot
-
-        rebuild_lists(link, read_snapshot(link), sides)
-        vacuum(link, [f"_{side}_{table}" for side in sides for table in ("lists", "holders")])
-    done = True
+    until, done = fold(link), True
     while done:
+        if sides := _cheaper_to_rebuild(link, until):
+            if not may_rebuild:
+                return
+            from cfdb.upkeep.lists import rebuild_lists
+            from cfdb.upkeep.snapshot import read_snapshot
+
+            rebuild_lists(link, read_snapshot(link), sides)
+            vacuum(link, [f"_{side}_{table}" for side in sides for table in ("lists", "holders")])
         with link.transaction():
             link.run("SELECT cfdb._lock_upkeep()")
             done = link.value("SELECT cfdb._work_off(%s, %s)", [until, _SLICE])
 
 
-def _cheaper_to_rebuild(link: Link) -> list[str]:
+def _cheaper_to_rebuild(link: Link, until: datetime) -> list[str]:
+    """A rebuild also clears what was queued later, so that work counts in its favor."""
     return [
         side
-        for side, work, ratings, entities in link.rows(_BACKLOG)
+        for side, work, ratings, entities in link.rows(_BACKLOG, [until])
         if work
         > _REBUILD_START
         + _REBUILD_PER_RATING * ratings

@@ -6,12 +6,16 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 
+import numpy as np
+from scipy.sparse import csr_array
+
+from cfdb.compute.neighbors import find_neighbors
 from cfdb.connection import Link, Row
 from cfdb.errors import CfdbError
 from cfdb.schema.names import lock_key
 from cfdb.upkeep.build import build
 from cfdb.upkeep.precompute import store_lists
-from cfdb.upkeep.refresh import refresh, vacuum
+from cfdb.upkeep.refresh import fold, refresh, vacuum
 
 log = logging.getLogger("cfdb.worker")
 
@@ -21,20 +25,27 @@ _HEARTBEAT = """
     INSERT INTO cfdb._worker (expires_at) VALUES (clock_timestamp() + %s * interval '1 second')
     ON CONFLICT (singleton) DO UPDATE SET expires_at = excluded.expires_at"""
 
-_MODEL_IS_DUE = """
-    SELECT overview.n > 0 AND (model.writes IS NULL
-                               OR overview.writes - model.writes >= greatest(%s * overview.n, 20))
+# More users are waiting than writers would get through, so they stop trying for a while.
+_NOTE_RUSH = """
+    UPDATE cfdb._worker SET rush_until = CASE WHEN rush THEN clock_timestamp() + interval '10 s' END
+    FROM (SELECT count(*) > 8 AS rush FROM cfdb._queue WHERE task = 'neighbors' AND side = 'user') waiting
+    WHERE rush OR rush_until IS NOT NULL RETURNING rush"""
+
+_IN_RUSH = "EXISTS (SELECT FROM cfdb._worker WHERE rush_until > clock_timestamp())"
+
+# Training would slow a rush down, so then the model may age four times as far.
+_MODEL_IS_DUE = f"""
+    SELECT overview.n > 0 AND (model.writes IS NULL OR overview.writes - model.writes >= greatest(
+               20, %s * overview.n * CASE WHEN {_IN_RUSH} THEN 4 ELSE 1 END))
     FROM cfdb._overview overview LEFT JOIN cfdb._model model ON true"""
 
-# Tasks for the lists of a few users, and any for items, are the normal state between two looks.
-_IDLE_STATE = """
-    SELECT version, edition FROM cfdb._global_totals
-    WHERE (SELECT count(*) FROM cfdb._changes) < 20
-      AND (SELECT count(*) FROM cfdb._queue WHERE side = 'user') < 20"""
+_CALM_STATE = f"SELECT version, edition FROM cfdb._global_totals WHERE NOT {_IN_RUSH}"
+_LISTS_AT_A_TIME = 100
 
 
 class Worker:
-    """Each job has its own thread and connection, so training never holds up the backlog."""
+    """Each job has its own thread and connection, so training never holds up the backlog.
+    A job returns the seconds to wait before it runs again."""
 
     def __init__(self, connect: Connect, interval: float, rebuild_share: float) -> None:
         self._connect = connect
@@ -46,16 +57,12 @@ class Worker:
     def run(self, stop: threading.Event) -> None:
         """Returns soon after `stop` is set. Each step is one transaction, so a job that is still
         running when the process exits leaves nothing half done."""
+        # Loading the compiled kernel takes seconds that the first rush should not wait for.
+        find_neighbors(csr_array(np.ones((2, 2))), "cosine", 1, 0)
         log.info("started")
-        jobs = [
-            (self._beat, 2.0),
-            (self._clear_backlog, self._interval),
-            (self._rebuild, 5.0),
-            (self._store_lists, 1.0),
-        ]
+        jobs = self._beat, self._fold, self._clear_backlog, self._rebuild, self._store_lists
         threads = [
-            threading.Thread(target=self._repeat, args=(job, pause, stop), daemon=True)
-            for job, pause in jobs
+            threading.Thread(target=self._repeat, args=(job, stop), daemon=True) for job in jobs
         ]
         for thread in threads:
             thread.start()
@@ -63,37 +70,48 @@ class Worker:
         for thread in threads:
             thread.join(1.0)
         with suppress(CfdbError), self._connect() as link:
-            link.call(_HEARTBEAT, [0])
+            link.call("DELETE FROM cfdb._worker")
         log.info("stopped")
 
-    def _repeat(self, job: Callable[[Link], bool], pause: float, stop: threading.Event) -> None:
+    def _repeat(self, job: Callable[[Link], float], stop: threading.Event) -> None:
         while not stop.is_set():
             try:
                 with self._connect() as link:
-                    busy = job(link)
-                stop.wait(0 if busy else pause)
+                    pause = job(link)
+                stop.wait(pause)
             except Exception as error:
                 log.warning("will retry: %s", error, exc_info=not isinstance(error, CfdbError))
-                stop.wait(max(pause, 1.0))
+                stop.wait(1.0)
 
-    def _beat(self, link: Link) -> bool:
+    def _beat(self, link: Link) -> float:
         link.call(_HEARTBEAT, [10])
-        return False
+        return 2.0
 
-    def _clear_backlog(self, link: Link) -> bool:
-        if pending := link.value("SELECT count(*) FROM cfdb._backlog"):
-            started = time.monotonic()
-            refresh(link)
-            seconds = time.monotonic() - started
-            level = logging.INFO if seconds > 0.5 else logging.DEBUG
-            log.log(level, "applied %d pending changes in %.2f s", pending, seconds)
+    def _fold(self, link: Link) -> float:
+        """Keeps the log short and the rush known, also while a rebuild is running."""
+        if link.value("SELECT EXISTS (SELECT FROM cfdb._backlog)"):
+            fold(link)
             if time.monotonic() - self._vacuumed > 2:
-                vacuum(link, ["_changes", "_queue", "_commit_hooks", "_global_totals"])
+                vacuum(link, ["_changes", "_queue", "_commit_hooks", "_global_totals", "_worker"])
                 self._vacuumed = time.monotonic()
-        # Events that outlast a refresh wait for someone's transaction, which hurrying cannot end.
-        return bool(pending > 20 and not link.value("SELECT EXISTS (SELECT FROM cfdb._events)"))
+        # Larger batches share more of their users and items.
+        return 1.0 if link.call(_NOTE_RUSH) == [(True,)] else self._interval
 
-    def _rebuild(self, link: Link) -> bool:
+    def _clear_backlog(self, link: Link) -> float:
+        pending = link.value("SELECT count(*) FROM cfdb._backlog")
+        if not pending:
+            return self._interval
+        started = time.monotonic()
+        refresh(link)
+        seconds = time.monotonic() - started
+        link.call(_NOTE_RUSH)
+        level = logging.INFO if seconds > 0.5 else logging.DEBUG
+        log.log(level, "applied %d pending changes in %.2f s", pending, seconds)
+        # The rest leaves writers some of the machine. A change waits for the rebuild that just
+        # missed it, this rest and the next rebuild: less than three of them.
+        return max(self._interval, 0.4 * seconds)
+
+    def _rebuild(self, link: Link) -> float:
         # The lock's transaction only keeps a second worker from training the same model.
         with link.transaction():
             if link.value(
@@ -103,14 +121,14 @@ class Worker:
                 with self._connect() as builder:
                     build(builder)
                 log.info("rebuilt in %.1f s", time.monotonic() - started)
-        return False
+        return 5.0
 
-    def _store_lists(self, link: Link) -> bool:
-        state = link.rows(_IDLE_STATE)
+    def _store_lists(self, link: Link) -> float:
+        state = link.rows(_CALM_STATE)
         if not state or state == self._listed:
-            return False
-        users = link.value("SELECT cfdb._users_to_list(false, 500)")
+            return 1.0
+        users = link.value("SELECT cfdb._users_to_list(false, %s)", [_LISTS_AT_A_TIME])
         store_lists(link, users)
-        if len(users) < 500:
+        if len(users) < _LISTS_AT_A_TIME:
             self._listed = state
-        return len(users) == 500
+        return self._interval

@@ -13,6 +13,8 @@ CHURNING = (
     "autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000, "
     "autovacuum_vacuum_cost_delay = 0"
 )
+# New ratings land all over these indexes. Built full, they would soon split every page.
+ROOMY = "fillfactor = 75"
 # Arrays are read whole and often, so they stay uncompressed and in their row.
 INLINE = "toast_tuple_target = 8160"
 
@@ -45,10 +47,10 @@ def public_tables(run) -> None:
         CREATE TABLE @.ratings (
             user_id {ID}, item_id {ID}, rating float8 NOT NULL,
             rated_at timestamptz NOT NULL DEFAULT now(),
-            PRIMARY KEY (user_id, item_id) INCLUDE (rating), {usable("user_id")}, {usable("item_id")},
+            PRIMARY KEY (user_id, item_id) INCLUDE (rating) WITH ({ROOMY}),
             CONSTRAINT rating_is_finite CHECK (abs(rating) <= 1e15)
         ) WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_insert_scale_factor = 0.01);
-        CREATE INDEX ratings_by_item ON @.ratings (item_id, user_id) INCLUDE (rating);
+        CREATE INDEX ratings_by_item ON @.ratings (item_id, user_id) INCLUDE (rating) WITH ({ROOMY});
         CREATE INDEX ratings_by_time ON @.ratings (rated_at);
         CREATE TABLE @.dismissals (user_id {ID}, item_id {ID}, PRIMARY KEY (user_id, item_id));
         CREATE INDEX dismissals_by_item ON @.dismissals (item_id);
@@ -77,7 +79,7 @@ def log_tables(run) -> None:
         CREATE INDEX _events_by_kind ON @._events (kind, side);
         CREATE UNLOGGED TABLE @._commit_hooks (second boolean NOT NULL)
             WITH ({CHURNING}, vacuum_truncate = false);
-        CREATE TABLE @._worker ({SINGLETON}, expires_at timestamptz NOT NULL);
+        CREATE TABLE @._worker ({SINGLETON}, expires_at timestamptz NOT NULL, rush_until timestamptz);
         CREATE TABLE @._queue (
             task {ID}, side {ID}, id {ID}, queued_at timestamptz NOT NULL, work float8 NOT NULL,
             PRIMARY KEY (task, side, id)) WITH ({CHURNING});

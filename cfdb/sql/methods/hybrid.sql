@@ -4,11 +4,28 @@ RETURNS TABLE (item_id text, kind text, via text, contribution float8) LANGUAGE 
     SELECT item_id COLLATE "C", 'linear', via COLLATE "C", contribution FROM cfdb._linear_votes(v)
     UNION ALL SELECT item_id, 'user', via, contribution FROM cfdb._user_votes(v)
     UNION ALL SELECT item_id, 'item', via, contribution FROM cfdb._item_votes(v)
-    UNION ALL SELECT item_id, 'item', via, contribution FROM cfdb._new_item_votes(v)
+    UNION ALL SELECT * FROM cfdb._minor_votes(v)
+$$;
+
+-- The votes that come in hundreds, not thousands.
+CREATE OR REPLACE FUNCTION cfdb._minor_votes(v cfdb._viewpoint)
+RETURNS TABLE (item_id text, kind text, via text, contribution float8) LANGUAGE sql STABLE AS $$
+    SELECT item_id COLLATE "C", 'item', via COLLATE "C", contribution FROM cfdb._new_item_votes(v)
     UNION ALL SELECT item_id, 'tag', via, contribution FROM cfdb._tag_votes(v)
     UNION ALL SELECT item_id, 'factors', via, contribution FROM cfdb._factor_votes(v)
     UNION ALL SELECT item_id, 'popularity', via, contribution FROM cfdb._popular_votes(v)
     UNION ALL SELECT item_id, 'trending', via, contribution FROM cfdb._recent_votes(v)
+$$;
+
+-- The same votes, summed. Dropping the labels branch by branch spares each row a step.
+CREATE OR REPLACE FUNCTION cfdb._vote_totals(v cfdb._viewpoint)
+RETURNS TABLE (item_id text, votes float8) LANGUAGE sql STABLE AS $$
+    SELECT item_id, sum(contribution) FROM (
+        SELECT item_id COLLATE "C", contribution FROM cfdb._linear_votes(v)
+        UNION ALL SELECT item_id COLLATE "C", contribution FROM cfdb._user_votes(v)
+        UNION ALL SELECT item_id COLLATE "C", contribution FROM cfdb._item_votes(v)
+        UNION ALL SELECT item_id COLLATE "C", contribution FROM cfdb._minor_votes(v)
+    ) votes GROUP BY item_id
 $$;
 
 -- Every part of the predicted ratings of distinct `targets`, before clipping.

@@ -2,9 +2,12 @@
 CREATE OR REPLACE FUNCTION cfdb._user_votes(v cfdb._viewpoint)
 RETURNS TABLE (item_id text, via text, contribution float8) LANGUAGE sql STABLE AS $$
     SELECT theirs.item_id, neighbor.id,
-           neighbor.share * cfdb._liking(theirs.rating, neighbor.implicit, neighbor.neutral, neighbor.slope)
-    FROM (SELECT id, v.user_weight * similarity / sum(similarity) OVER () AS share,
-                 v.implicit, v.neutral, v.slope
+           neighbor.pull * CASE WHEN neighbor.implicit THEN ln(1 + theirs.rating)
+                                ELSE theirs.rating - neighbor.neutral END
+    -- `_liking`, with its slope applied once for each neighbor instead of for each rating.
+    FROM (SELECT id, v.implicit, v.neutral,
+                 v.user_weight * CASE WHEN v.implicit THEN 1 ELSE v.slope END
+                 * similarity / sum(similarity) OVER () AS pull
           FROM unnest(v.neighbors, v.similarities) entry (id, similarity) OFFSET 0) neighbor,
          LATERAL (SELECT item_id, rating FROM cfdb.ratings WHERE user_id = neighbor.id OFFSET 0) theirs
 $$;

@@ -19,6 +19,13 @@ BEGIN
     FROM cfdb._counted_ratings WHERE @side@_id = id;
     SELECT reach.joined, cfdb._search_work(cardinality(keys), reach.joined, totals.@side@s)
     INTO joined, work FROM cfdb._@side@_reach(keys) reach, cfdb._global_totals totals WHERE singleton;
+    IF settings.similarity = 'adjusted_cosine' AND allowance < 'Infinity' THEN
+        -- A queued candidate has no stored norm, so all its ratings are read.
+        SELECT work + (100 + 30 * n / greatest(@side@s, 1)) * (
+            SELECT count(*) FROM (SELECT FROM cfdb._queue WHERE task = 'neighbors' AND side = '@side@'
+                                  LIMIT joined) queued)
+        INTO work FROM cfdb._global_totals WHERE singleton;
+    END IF;
     spent := cfdb._search_work(cardinality(keys), 0, 0);
     IF work > allowance THEN
         RETURN;

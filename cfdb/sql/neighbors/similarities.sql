@@ -14,14 +14,17 @@ BEGIN
     ) USING keys, ratings, weights;
 END $$;
 
--- The length of a @side@'s ratings, each less the mean of its @other@.
+-- The length of a @side@'s ratings, each less the mean of its @other@. The folded mean will do:
+-- folding a change to it queues this @side@ again.
 CREATE OR REPLACE FUNCTION cfdb._adjusted_@side@_norm(id text) RETURNS float8
 LANGUAGE plpgsql STABLE @by_index@ AS $$
 BEGIN
     RETURN (SELECT sqrt(sum(cfdb._centered(r.rating, m.mean) ^ 2))
             FROM cfdb.ratings r,
-                 LATERAL (SELECT (total / n)::float8 AS mean FROM cfdb._live_@other@_totals
-                          WHERE @other@_id = r.@other@_id) m
+                 LATERAL (SELECT mean FROM cfdb._@other@_totals WHERE @other@_id = r.@other@_id
+                          UNION ALL
+                          SELECT (total / n)::float8 FROM cfdb._live_@other@_totals
+                          WHERE @other@_id = r.@other@_id LIMIT 1) m
             WHERE r.@side@_id = id
               AND cfdb._counts_for('@side@', r.user_id IN (SELECT user_id FROM cfdb._set_aside)));
 END $$;
@@ -47,7 +50,7 @@ CREATE OR REPLACE FUNCTION cfdb._@side@_similarities(
             ELSE coalesce((SELECT weight FROM cfdb.items WHERE item_id = key), 1)
         END AS value
         FROM entries
-    ), dots AS MATERIALIZED (
+    ), dots AS NOT MATERIALIZED (
         SELECT theirs.id,
                CASE measure
                    WHEN 'jaccard' THEN count(*)
@@ -66,18 +69,18 @@ CREATE OR REPLACE FUNCTION cfdb._@side@_similarities(
               FROM own) vector,
              cfdb._custom_@side@_agreement(vector.keys, vector.ratings, vector.weights) custom
         WHERE measure = 'custom'
-    ), folded AS (
-        SELECT @side@_id AS id, n, mean, norm, spread, adjusted_norm, floor
-        FROM cfdb._@side@_totals WHERE scan_all
+    ), sized AS (
+        -- FULL JOIN leaves the planner no choice but to hash, whatever its statistics say.
+        SELECT dots.*, n, mean, norm, spread, adjusted_norm, floor
+        FROM dots FULL JOIN cfdb._@side@_totals ON @side@_id = dots.id WHERE scan_all
         UNION ALL
-        SELECT t.* FROM dots, LATERAL (
-            SELECT @side@_id, n, mean, norm, spread, adjusted_norm, floor
-            FROM cfdb._@side@_totals WHERE @side@_id = dots.id OFFSET 0) t
+        SELECT dots.*, n, mean, norm, spread, adjusted_norm, floor
+        FROM dots LEFT JOIN LATERAL (SELECT * FROM cfdb._@side@_totals WHERE @side@_id = dots.id OFFSET 0) t
+                  ON true
         WHERE NOT scan_all
     ), pairs AS (
         -- An old norm with new ratings gives nonsense, so unfolded changes are read here too.
-        -- FULL JOIN leaves the planner no choice but to hash, whatever its statistics say.
-        SELECT dots.id, folded.floor,
+        SELECT dots.id, floor,
                CASE WHEN measure <> 'pearson' THEN dot
                     WHEN dots.id NOT IN (SELECT @side@_id FROM cfdb._changes) THEN dot - overlap * mean
                     ELSE dot - overlap * (SELECT (total / n)::float8 FROM cfdb._live_@side@_totals
@@ -96,8 +99,7 @@ CREATE OR REPLACE FUNCTION cfdb._@side@_similarities(
                         ELSE cfdb._adjusted_@side@_norm(dots.id) END
                         FROM cfdb._live_@side@_totals WHERE @side@_id = dots.id)
                END AS size
-        FROM dots FULL JOIN folded ON folded.id = dots.id
-        WHERE coalesce(dot, 0) <> 0 OR coalesce(overlap, 0) <> 0
+        FROM sized dots
     )
     SELECT id,
            round(1e6::float8 * CASE
@@ -107,5 +109,4 @@ CREATE OR REPLACE FUNCTION cfdb._@side@_similarities(
            END) / 1e6::float8,
            floor
     FROM pairs
-    WHERE '@side@' = 'item' OR (id IN (SELECT user_id FROM cfdb._set_aside)) IS NOT TRUE
 $$;

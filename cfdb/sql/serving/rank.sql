@@ -21,13 +21,11 @@ BEGIN
     IF v.warm AND v.method <> 'baseline' AND f.among IS NULL THEN
         best := ARRAY(
             SELECT (item_id, score, v.method)::cfdb._ranked
-            FROM (SELECT item_id, cfdb._rounded(sum(contribution)) AS score
-                  FROM (SELECT item_id, contribution FROM cfdb._votes(v)
-                        UNION ALL SELECT unnest(f.hidden) COLLATE "C", '-Infinity') votes
-                  GROUP BY item_id HAVING cfdb._rounded(sum(contribution)) > 0
+            FROM (SELECT item_id, cfdb._rounded(votes) AS score FROM cfdb._vote_totals(v)
+                  WHERE CASE WHEN votes > 0 THEN item_id NOT IN (SELECT unnest(f.hidden)) END
                   ORDER BY score DESC, item_id
                   LIMIT CASE WHEN f.tags IS NULL THEN size + 20 END) top
-            WHERE EXISTS (SELECT FROM cfdb._is_offered(top.item_id, f.tags) OFFSET 0)
+            WHERE score > 0 AND EXISTS (SELECT FROM cfdb._is_offered(top.item_id, f.tags) OFFSET 0)
             ORDER BY score DESC, item_id LIMIT size);
         IF cardinality(best) = size THEN
             RETURN best;
@@ -36,7 +34,7 @@ BEGIN
 
     RETURN ARRAY(
         WITH voted AS MATERIALIZED (
-            SELECT item_id, sum(contribution) AS votes FROM cfdb._votes(v) GROUP BY item_id
+            SELECT * FROM cfdb._vote_totals(v)
         ), candidates AS (
             SELECT item_id, sum(votes) AS votes
             FROM (SELECT item_id, votes FROM voted

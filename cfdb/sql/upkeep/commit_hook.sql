@@ -1,10 +1,13 @@
 -- Asks for upkeep when this transaction commits. Above READ COMMITTED the snapshot is too old to
--- refresh anything from, so the log is left for others.
+-- refresh anything from, so the log is left for others. So it is in a rush, when the worker's kernel
+-- does for all writers what each would do slowly for itself.
 CREATE OR REPLACE FUNCTION cfdb._keep_up_at_commit() RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    IF cfdb._sees_latest_commits()
-       AND current_setting('cfdb_@schema_key@.hooked', true) IS DISTINCT FROM 'on' THEN
+    IF NOT cfdb._sees_latest_commits() OR current_setting('cfdb_@schema_key@.hooked', true) = 'on' THEN
+        RETURN;
+    END IF;
+    IF NOT EXISTS (SELECT FROM cfdb._worker WHERE rush_until > clock_timestamp()) THEN
         PERFORM set_config('cfdb_@schema_key@.hooked', 'on', true), cfdb._fire_hook(false);
     END IF;
 END $$;

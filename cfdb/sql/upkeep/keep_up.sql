@@ -12,13 +12,6 @@ DECLARE
     writer text;
     job cfdb._queue;
 BEGIN
-    -- In a rush a worker's kernel does for all writers what each would do slowly for itself.
-    IF EXISTS (SELECT FROM cfdb._live_worker) AND EXISTS (
-        SELECT FROM cfdb._queue WHERE task = 'neighbors' AND side = 'user' OFFSET cardinality(writers) + 8
-    ) THEN
-        RETURN;
-    END IF;
-
     FOREACH writer IN ARRAY writers LOOP
         EXIT WHEN remaining < cfdb._task_overhead();
         SELECT * INTO job FROM cfdb._queue
@@ -28,7 +21,7 @@ BEGIN
         END IF;
     END LOOP;
 
-    SELECT least(budget, credit + cheap) INTO saved FROM cfdb._global_totals WHERE singleton;
+    SELECT least(budget, credit + budget / 128) INTO saved FROM cfdb._global_totals WHERE singleton;
     LOOP
         SELECT * INTO job FROM cfdb._queue
         WHERE task IN ('refill', 'purge') AND side = 'user' AND work <= remaining LIMIT 1;

@@ -5,15 +5,21 @@ BEGIN
     IF cfdb._restoring() THEN
         RETURN NULL;
     END IF;
-    IF TG_OP IN ('INSERT', 'UPDATE') THEN
-        -- ON CONFLICT fires both triggers, one of them with no rows.
+    IF TG_OP = 'UPDATE' THEN
+        -- ON CONFLICT fires both triggers, and usually this one with no rows.
         IF NOT EXISTS (SELECT FROM new_rows) THEN
             RETURN NULL;
         END IF;
-        PERFORM cfdb._check_on_scale(rating, settings, format('the rating of %L by %L', item_id, user_id))
-        FROM cfdb.settings, new_rows
-        WHERE rating NOT BETWEEN coalesce(scale[1], CASE feedback WHEN 'implicit' THEN 0 END) AND scale[2]
-           OR rating <> 0 AND abs(rating) < 1e-100;
+    END IF;
+    IF TG_OP IN ('INSERT', 'UPDATE') THEN
+        -- A cheap look first: every write pays for it, and setting up the full check costs more.
+        IF EXISTS (SELECT FROM new_rows LEFT JOIN cfdb._settings ON true
+                   WHERE rating NOT BETWEEN scale[1] AND scale[2] OR rating < 1e-100 AND rating <> 0
+                      OR user_id = '' OR item_id = '' OR octet_length(user_id || item_id) > @max_id_bytes@) THEN
+            PERFORM cfdb._checked_id(user_id, 'user_id'), cfdb._checked_id(item_id, 'item_id'),
+                    cfdb._check_on_scale(rating, settings, format('the rating of %L by %L', item_id, user_id))
+            FROM cfdb.settings, new_rows;
+        END IF;
     END IF;
 
     CASE TG_OP
