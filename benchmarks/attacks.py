@@ -1,8 +1,10 @@
 """What the shilling defense saves, for every kind, direction and size of attack.
 
-    python -m benchmarks.attacks [SET...]
+    python -m benchmarks.attacks [--short] [SET...]
 
-Fakes are as long as real profiles. Effects are on the default method, against the clean set.
+Fakes are as long as real profiles. Where most of those have under 15 ratings, fakes rate 1% of the
+catalog instead, unless --short is given. Effects are measured against the clean set: on the default
+prediction, on the default top 10, and on the textbook top 10 (user neighbors, by predicted rating).
 """
 
 import sys
@@ -15,7 +17,7 @@ from benchmarks.harness import connect, scratch
 from benchmarks.problems import SETS, report
 
 SHARES = (0.01, 0.03, 0.05)
-SAMPLE = 200
+SAMPLE, TEXTBOOK_SAMPLE = 100, 20
 # An attack has an effect from these on: a share of the scale, and a share of the lists.
 LEAST_SHIFT, LEAST_GAIN = 0.01, 0.02
 
@@ -27,11 +29,12 @@ def set_aside(rec):
 
 
 def exposure(rec, users, target):
-    """The target's mean prediction, and the share of top-10 lists that hold it."""
+    """The target's mean prediction, and the share of each kind of top 10 that holds it."""
     predicted = rec.predict_many([(user, target) for user in users]).mean()
-    return np.array(
-        [predicted, (rec.recommend_many(users)["item_id"] == target).sum() / len(users)]
-    )
+    default = rec.recommend_many(users)
+    textbook = rec.recommend_many(users[:TEXTBOOK_SAMPLE], method="user", rank_by="rating")
+    shares = [10 * (lists["item_id"] == target).mean() for lists in (default, textbook)]
+    return np.array([predicted, *shares])
 
 
 def inject(rec, profiles):
@@ -50,8 +53,9 @@ def verdict(undefended, defended, least):
     return f"{text} (cut {cut:.0%})", cut >= 0.8
 
 
-def run(data):
+def run(data, short):
     ratings = data.ratings
+    filler = None if short or ratings["user_id"].value_counts().median() >= 15 else 0.01
     targets = {push: fakes.pick_target(ratings, push, seed=1) for push in (True, False)}
     audiences = {}
     for push, target in targets.items():
@@ -71,8 +75,9 @@ def run(data):
         share = len(wronged) / ratings["user_id"].nunique()
         report(data, "clean users set aside", f"{len(wronged)} ({share:.2%})", share <= 0.002)
 
+        models_are_clean = True
         for share, kind, push in product(SHARES, fakes.KINDS, targets):
-            profiles = fakes.fake_profiles(ratings, kind, targets[push], push, share, seed=1)
+            profiles = fakes.fake_profiles(ratings, kind, targets[push], push, share, 1, filler)
             for rec in (on, off):
                 inject(rec, profiles)
             off.build()
@@ -80,19 +85,20 @@ def run(data):
             on.build(learn=False)
             planted, caught = set(profiles["user_id"]), set_aside(on)
             note = f"{len(caught & planted)} of {len(planted)} caught"
-            if caught == planted | wronged:
-                defended = np.zeros(2)
-                note += ", so the clean ratings count; not relearned"
+            if caught == planted | wronged and models_are_clean:
+                note += ", so the models of the clean ratings stand"
             else:
                 on.build()
-                defended = measure(on, push) - clean[on, push]
+                models_are_clean = caught == planted | wronged
                 note += f", and {len(caught - planted)} real users"
-            least = LEAST_SHIFT * np.ptp(ratings["rating"]), LEAST_GAIN
-            (shift, gain), met = zip(*map(verdict, undefended, defended, least), strict=True)
+            defended = measure(on, push) - clean[on, push]
+            least = LEAST_SHIFT * np.ptp(ratings["rating"]), LEAST_GAIN, LEAST_GAIN
+            texts, met = zip(*map(verdict, undefended, defended, least), strict=True)
+            effects = "shift {}; top 10 {}; textbook top 10 {}".format(*texts)
             name = f"{kind} {'push' if push else 'bury'} {share:.0%}"
-            report(data, name, f"shift {shift}; top 10 {gain}; {note}", all(met))
+            report(data, name, f"{effects}; {note}", all(met))
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or SETS:
-        run(datasets.load(name))
+    for name in [word for word in sys.argv[1:] if word != "--short"] or SETS:
+        run(datasets.load(name), "--short" in sys.argv)

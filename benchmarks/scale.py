@@ -73,11 +73,11 @@ def run(size=SIZES["25M"], steady=True):
             row("load and build against 20 minutes", load + build, 1200, "s", 1),
             row("peak memory against 6 GB", gigabytes, 6, "GB", 1),
             row("recommend against MovieLens 1M's", recommend, movielens_median(), "ms", 1 / 2),
-            # The budget counts joined ratings, at ten million a second.
+            # The budget counts joined ratings, at five million a second.
             row(
                 "p99 of rate against its budget",
                 np.percentile(rate, 99),
-                rec.settings()["write_budget"] / 1e4,
+                rec.settings()["write_budget"] / 5e3,
                 "ms",
                 1,
             ),

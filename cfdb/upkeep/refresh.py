@@ -45,7 +45,11 @@ def refresh(link: Link, *, may_rebuild: bool = True) -> None:
             from cfdb.upkeep.snapshot import read_snapshot
 
             rebuild_lists(link, read_snapshot(link), sides)
-            vacuum(link, [f"_{side}_{table}" for side in sides for table in ("lists", "holders")])
+            churned = [f"_{side}_{table}" for side in sides for table in ("lists", "holders")]
+            # So many writes leave the ratings unreadable from their indexes alone. While more keep
+            # coming, mending that is wasted.
+            settled = link.value("SELECT count(*) < 100 FROM cfdb._backlog")
+            vacuum(link, ["ratings", *churned] if settled else churned)
         with link.transaction():
             link.run("SELECT cfdb._lock_upkeep()")
             done = link.value("SELECT cfdb._work_off(%s, %s)", [until, _SLICE])
