@@ -3,7 +3,9 @@
 import subprocess
 import sys
 
-NAMES = "kernel loading serving writing stress readers calls accuracy problems attacks threshold scale"
+NAMES = (
+    "kernel loading serving writing stress readers calls accuracy problems attacks threshold scale"
+)
 
 failed = []
 for name in sys.argv[1:] or NAMES.split():

@@ -1,15 +1,20 @@
-"""Training and serving on MovieLens 1M (an 80/20 split), beside LensKit and Surprise."""
+"""Training and serving on MovieLens 1M (an 80/20 split), beside LensKit and Surprise.
+
+`--no-svdpp` leaves out the comparison with SVD++, whose fit takes minutes.
+"""
 
 import json
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import datasets
-from benchmarks.harness import milliseconds, row, scratch, seconds, show
+from benchmarks.harness import connect, milliseconds, row, scratch, seconds, show
+from cfdb import Recommender
 
 WARM_UP = 20
 
@@ -27,10 +32,14 @@ def run():
         files = [Path(folder, name) for name in ("train.parquet", "test.parquet")]
         for frame, file in zip((train, test), files, strict=True):
             frame.to_parquet(file)
-        surprise = peer("CFDB_RATING_PEERS_PYTHON", "surprise_times.py", *files)
+        surprise = peer("CFDB_RATING_PEERS_PYTHON", "surprise_times.py", *files, *sys.argv[1:])
         rec.load(train)  # This first build also loads the compiled code.
         build = seconds(rec.build)
-        predictions = seconds(rec.predict_many, test[["user_id", "item_id"]])
+        pairs = test[["user_id", "item_id"]]
+        predictions = seconds(rec.predict_many, pairs)
+        with connect() as connection:
+            alone = seconds(Recommender(connection, rec.schema).predict_many, pairs)
+        print(f"predict_many on a single connection: {alone:.1f} s")
 
         times = peer("CFDB_LENSKIT_PYTHON", "serving.py", files[0], json.dumps(users))
         knn, ease = (np.median(times[name][WARM_UP:]) for name in ("user-knn", "ease"))
@@ -56,4 +65,4 @@ def run():
 
 
 if __name__ == "__main__":
-    show(run())
+    show(each for each in run() if each["peer"])

@@ -16,7 +16,9 @@ def run():
     found = []
 
     def search(least):
-        found.append(len(find_neighbors(matrix, "cosine", K, SHRINKAGE, min_similarity=least).indices))
+        found.append(
+            len(find_neighbors(matrix, "cosine", K, SHRINKAGE, min_similarity=least).indices)
+        )
 
     for least in (0, 0.3, 0.4, 0.5):
         took = seconds(search, least)

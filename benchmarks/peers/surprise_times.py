@@ -14,9 +14,11 @@ train, test = (pd.read_parquet(path)[["user_id", "item_id", "rating"]] for path 
 scale = Reader(rating_scale=(train["rating"].min(), train["rating"].max()))
 trainset = Dataset.load_from_df(train, scale).build_full_trainset()
 
-started = time.perf_counter()
-SVDpp(cache_ratings=True, random_state=0).fit(trainset)
-fit = time.perf_counter() - started
+fit = None
+if "--no-svdpp" not in sys.argv:
+    started = time.perf_counter()
+    SVDpp(cache_ratings=True, random_state=0).fit(trainset)
+    fit = time.perf_counter() - started
 
 knn = KNNBaseline(sim_options={"name": "pearson_baseline", "user_based": False}, verbose=False)
 knn.fit(trainset)

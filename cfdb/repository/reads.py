@@ -1,12 +1,11 @@
 """Predictions and lists. SQL computes them all."""
 
 from collections.abc import Iterable, Mapping, Sized
-from itertools import islice
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from cfdb.errors import InvalidInput
 from cfdb.ingest.options import refuse_unknown
-from cfdb.limits import MAX_LIST
 from cfdb.repository.arguments import Filters, Id, ListOptions, entries
 from cfdb.repository.base import Base
 from cfdb.results import Contribution, Neighbor, Recommendation
@@ -15,6 +14,8 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
     from numpy.typing import NDArray
+
+_BATCH = 2500
 
 _WITH_TITLES = """
     SELECT r.item_id, score, source, (SELECT title FROM cfdb.items WHERE item_id = r.item_id)
@@ -43,20 +44,32 @@ class Reads(Base):
     def predict_many(
         self, pairs: "Iterable[tuple[Id, Id]] | pd.DataFrame", method: str = "hybrid"
     ) -> "NDArray[np.float64]":
-        """The predictions for (user, item) pairs, in their order."""
+        """The predictions for (user, item) pairs, in their order. Thousands of pairs are shared
+        among up to four connections, unless the call joins the caller's own."""
         import numpy as np
 
-        remaining, predictions = iter(entries(pairs, "pairs")), list[float]()
-        while batch := list(islice(remaining, MAX_LIST)):
-            if any(
-                isinstance(pair, str) or not isinstance(pair, Sized) or len(pair) != 2
-                for pair in batch
-            ):
-                raise InvalidInput("Each of pairs must be a user and an item.")
-            users, items = zip(*batch, strict=True)
+        given = list(entries(pairs, "pairs"))
+        if any(
+            isinstance(pair, str) or not isinstance(pair, Sized) or len(pair) != 2 for pair in given
+        ):
+            raise InvalidInput("Each of pairs must be a user and an item.")
+        # SQL looks at each user once for each batch that they are in.
+        order = sorted(range(len(given)), key=lambda place: str(given[place][0]))
+        batches = [order[start : start + _BATCH] for start in range(0, len(order), _BATCH)]
+        predictions = np.empty(len(given))
+
+        def predict(places: list[int]) -> None:
+            users, items = zip(*(given[place] for place in places), strict=True)
             asked = {"user_ids": users, "item_ids": items, "method": method}
-            predictions += self._call("predict_many", asked)[0][0]
-        return np.array(predictions, np.float64)
+            predictions[places] = self._call("predict_many", asked)[0][0]
+
+        if len(batches) > 1 and self._lender.serves_threads:
+            with ThreadPoolExecutor(4) as threads:
+                list(threads.map(predict, batches))
+        else:
+            for batch in batches:
+                predict(batch)
+        return predictions
 
     def recommend(
         self, user: Id, n: int = 10, **options: Unpack[ListOptions]

@@ -23,6 +23,7 @@ Target: TypeAlias = Any
 
 class Lender(ABC):
     joins_caller: bool  # whether calls run on the caller's own connection
+    serves_threads = False  # whether one call may use several connections from threads of its own
 
     @abstractmethod
     def lend(self, schema: str) -> AbstractContextManager[Link]: ...
@@ -107,6 +108,7 @@ class Pooled(Lender):
         self._owned = owned
         self._link_class = link_class
         self._process = os.getpid()
+        self.serves_threads = link_class is Link
 
     @contextmanager
     def lend(self, schema: str) -> Iterator[Link]:

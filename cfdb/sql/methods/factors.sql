@@ -101,5 +101,5 @@ RETURNS TABLE (item_bias float8, learned float8, guess float8) LANGUAGE sql STAB
     FROM (SELECT bias, CASE WHEN v.vector IS NOT NULL THEN v.factor_weight * (
                            (SELECT intercept + dot FROM cfdb._factors_of(id) f, cfdb._dot(v.vector, f.vector))
                            - v.mean - v.user_bias - bias) END AS learned
-          FROM cfdb._item_bias(id, v.mean, v.damping) OFFSET 0) parts
+          FROM cfdb._item_bias(id, v.mean, v.damping, v.settled) OFFSET 0) parts
 $$;

@@ -17,14 +17,15 @@ RETURNS TABLE (item_id text, kind text, via text, contribution float8) LANGUAGE 
     UNION ALL SELECT item_id, 'trending', via, contribution FROM cfdb._recent_votes(v)
 $$;
 
--- The same votes, summed. Dropping the labels branch by branch spares each row a step.
-CREATE OR REPLACE FUNCTION cfdb._vote_totals(v cfdb._viewpoint)
+-- The same votes, summed. Dropping the labels branch by branch spares each row a step, and a
+-- constant `only_users` spares the call setting up the other branches.
+CREATE OR REPLACE FUNCTION cfdb._vote_totals(v cfdb._viewpoint, only_users boolean)
 RETURNS TABLE (item_id text, votes float8) LANGUAGE sql STABLE AS $$
     SELECT item_id, sum(contribution) FROM (
-        SELECT item_id COLLATE "C", contribution FROM cfdb._linear_votes(v)
-        UNION ALL SELECT item_id COLLATE "C", contribution FROM cfdb._user_votes(v)
-        UNION ALL SELECT item_id COLLATE "C", contribution FROM cfdb._item_votes(v)
-        UNION ALL SELECT item_id COLLATE "C", contribution FROM cfdb._minor_votes(v)
+        SELECT item_id COLLATE "C", contribution FROM cfdb._user_votes(v)
+        UNION ALL SELECT item_id COLLATE "C", contribution FROM cfdb._linear_votes(v) WHERE NOT only_users
+        UNION ALL SELECT item_id COLLATE "C", contribution FROM cfdb._item_votes(v) WHERE NOT only_users
+        UNION ALL SELECT item_id COLLATE "C", contribution FROM cfdb._minor_votes(v) WHERE NOT only_users
     ) votes GROUP BY item_id
 $$;
 
@@ -112,9 +113,10 @@ BEGIN
     ELSIF v.method = 'linear' THEN
         PERFORM cfdb._refuse('the linear method only ranks by relevance; predict with another');
     END IF;
-    SELECT cfdb._bias(count(*), sum(rating::numeric), v.mean, v.damping) INTO v.user_bias
+    SELECT cfdb._bias(count(*), sum(rating), v.mean, v.damping) INTO v.user_bias
     FROM unnest(v.ratings) rating HAVING count(*) > 0;
     v.user_bias := coalesce(v.user_bias, 0);
+    v.settled := NOT EXISTS (SELECT FROM cfdb._changes WHERE user_id > '');
 
     IF v.method IN ('factors', 'hybrid') THEN
         SELECT * INTO model FROM cfdb._model WHERE singleton;

@@ -22,7 +22,7 @@ RETURNS TABLE (item_id text, via text, contribution float8) LANGUAGE sql STABLE 
                array_agg(similarity) AS similarities,
                array_agg(theirs.rating - v.mean - rater.bias) AS surpluses
         FROM unnest(v.neighbors, v.similarities) neighbor (id, similarity)
-        CROSS JOIN LATERAL cfdb._user_bias(neighbor.id, v.mean, v.damping) rater
+        CROSS JOIN LATERAL cfdb._user_bias(neighbor.id, v.mean, v.damping, v.settled) rater
         CROSS JOIN LATERAL (
             SELECT item_id, rating FROM cfdb.ratings
             WHERE cardinality(targets) <= 50 AND user_id = neighbor.id AND item_id = ANY (targets)
@@ -34,6 +34,6 @@ RETURNS TABLE (item_id text, via text, contribution float8) LANGUAGE sql STABLE 
         GROUP BY theirs.item_id
     ) voted
     CROSS JOIN LATERAL (SELECT bias, voted.ids, voted.similarities, voted.surpluses
-                        FROM cfdb._item_bias(voted.item_id, v.mean, v.damping) OFFSET 0) item
+                        FROM cfdb._item_bias(voted.item_id, v.mean, v.damping, v.settled) OFFSET 0) item
     CROSS JOIN LATERAL unnest(item.ids, item.similarities, item.surpluses) vote (id, similarity, surplus)
 $$;

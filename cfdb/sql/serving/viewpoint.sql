@@ -9,6 +9,7 @@ CREATE TYPE cfdb._viewpoint AS (
     fades float8[],          -- each rating's weight under half_life; null for all 1
     warm boolean,            -- whether the history holds a like
 
+    settled boolean,         -- whether every change is folded
     implicit boolean,
     mean float8,
     low float8,

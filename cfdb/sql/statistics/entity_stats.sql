@@ -10,16 +10,19 @@ FROM (
 ) parts
 GROUP BY @side@_id HAVING sum(n) > 0;
 
--- One row, also for an unknown @side@, whose bias is 0.
-CREATE OR REPLACE FUNCTION cfdb._@side@_bias(id text, mean float8, damping float8)
+-- One row, also for an unknown @side@, whose bias is 0. `settled` says that nothing is unfolded.
+CREATE OR REPLACE FUNCTION cfdb._@side@_bias(id text, mean float8, damping float8, settled boolean)
 RETURNS TABLE (bias float8) LANGUAGE sql STABLE AS $$
-    SELECT coalesce((SELECT cfdb._bias(n, total, mean, damping)
-                     FROM cfdb._live_@side@_totals WHERE @side@_id = id), 0)
+    SELECT coalesce(CASE
+        WHEN settled THEN (SELECT cfdb._bias(n, n * t.mean, _@side@_bias.mean, damping)
+                           FROM cfdb._@side@_totals t WHERE @side@_id = id)
+        ELSE (SELECT cfdb._bias(n, total::float8, mean, damping)
+              FROM cfdb._live_@side@_totals WHERE @side@_id = id) END, 0)
     OFFSET 0
 $$;
 
 CREATE OR REPLACE VIEW cfdb._@side@_stats AS
 SELECT @side@_id, n, (total / n)::float8 AS mean,
-       cfdb._bias(n, total, (SELECT mean FROM cfdb._overview), (SELECT damping FROM cfdb.settings))
+       cfdb._bias(n, total::float8, (SELECT mean FROM cfdb._overview), (SELECT damping FROM cfdb.settings))
            AS bias
 FROM cfdb._live_@side@_totals;

@@ -48,8 +48,8 @@ RETURNS float8 LANGUAGE sql IMMUTABLE AS $$
 $$;
 
 -- bias = sum(rating - mean) / (n + damping)
-CREATE OR REPLACE FUNCTION cfdb._bias(n bigint, total numeric, mean float8, damping float8)
-RETURNS float8 LANGUAGE sql IMMUTABLE AS $$ SELECT (total::float8 - n * mean) / (n + damping) $$;
+CREATE OR REPLACE FUNCTION cfdb._bias(n bigint, total float8, mean float8, damping float8)
+RETURNS float8 LANGUAGE sql IMMUTABLE AS $$ SELECT (total - n * mean) / (n + damping) $$;
 
 -- A difference within rounding noise is no difference, or three ratings of 0.1 would have a shape.
 CREATE OR REPLACE FUNCTION cfdb._centered(rating float8, center float8) RETURNS float8

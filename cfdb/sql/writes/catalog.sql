@@ -20,7 +20,10 @@ CREATE OR REPLACE FUNCTION cfdb._items(ids text[], argument text) RETURNS text[]
 LANGUAGE plpgsql STABLE STRICT AS $$
 BEGIN
     PERFORM cfdb._check_size(cardinality(ids), argument);
-    RETURN ARRAY(SELECT cfdb._item(id, 'each entry of ' || argument) FROM unnest(ids) id);
+    IF EXISTS (SELECT FROM cfdb.item_aliases WHERE alias > '') THEN
+        RETURN ARRAY(SELECT cfdb._item(id, 'each entry of ' || argument) FROM unnest(ids) id);
+    END IF;
+    RETURN ARRAY(SELECT cfdb._checked_id(id, 'each entry of ' || argument) FROM unnest(ids) id);
 END $$;
 
 -- Adds an item or changes it. Fields left null keep their value.
