@@ -1,5 +1,7 @@
 """What `load` and `load_items` do to the tables."""
 
+import subprocess
+import sys
 from dataclasses import astuple
 from datetime import UTC, datetime
 
@@ -124,3 +126,12 @@ def test_progress_goes_to_stderr_only_when_asked(rec, capsys):
     rec.load(frame(("a", "x", 1)), progress=True)
     printed = capsys.readouterr()
     assert printed.out == "" and "Storing ratings" in printed.err
+
+
+def test_a_failed_load_command_keeps_the_feedback(rec, cfdb_url, tmp_path):
+    (tmp_path / "bad.csv").write_text("user,item,count\na,x,-1\n")
+    words = ["--url", cfdb_url, "load", tmp_path / "bad.csv", "--feedback", "implicit"]
+    assert (
+        subprocess.run([sys.executable, "-m", "cfdb", *words], capture_output=True).returncode == 1
+    )
+    assert rec.settings()["feedback"] == "explicit"

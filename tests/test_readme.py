@@ -6,7 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psycopg
 import pytest
+
+from cfdb import embedded
 
 ROOT = Path(__file__).parents[1]
 
@@ -16,21 +19,25 @@ def blocks(language):
 
 
 @pytest.fixture(autouse=True)
-def project(tmp_path, monkeypatch, cfdb_url):
+def project(tmp_path, monkeypatch):
     rows = "user,item,rating ada,brazil,4 bob,brazil,5 bob,dune,5 bob,heat,4 cy,alien,3 cy,heat,5"
     (tmp_path / "ratings.csv").write_text("\n".join(rows.split()))
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("CFDB_URL", cfdb_url)
+    monkeypatch.delenv("CFDB_URL", raising=False)
+    yield
+    embedded.stop(".cfdb")
 
 
-def test_python_then_sql(capsys, sql):
+def test_python_then_sql(capsys):
     (python,), (statements,) = blocks("python"), blocks("sql")
     scope = {}
     exec(python, scope)
     scope["rec"].close()
     listed, predicted = capsys.readouterr().out.splitlines()
     assert listed.startswith("[Recommendation(item_id='heat'") and 3 <= float(predicted) <= 5
-    *_, rows = map(sql, statements.strip().splitlines())
+    with psycopg.connect(embedded.start(".cfdb"), autocommit=True) as connection:
+        *_, cursor = map(connection.execute, statements.strip().splitlines())
+        rows = cursor.fetchall()
     assert [item for item, _ in rows] == ["heat"]
 
 

@@ -69,9 +69,17 @@ def load(
         options["values"] = numbers_by_name(options["values"], "+=1")
     source, opened = _existing(file), recommender(create=True)
     options["mode"] = mode
-    if feedback:
+    before = opened.settings()["feedback"]
+    switches = feedback not in (None, before)
+    if switches:
         opened.configure(feedback=feedback)
-    show_record(asdict(opened.load(source, build, progress=True, **options)), style)
+    try:
+        report = opened.load(source, build, progress=True, **options)
+    except BaseException:
+        if switches and not opened.status().ratings:
+            opened.configure(feedback=before)
+        raise
+    show_record(asdict(report), style)
 
 
 @app.command()
@@ -79,4 +87,4 @@ def load(
 def load_items(file: Path, style: Format = Style.table, **options: Any) -> None:
     """Load titles, tags and other fields of items from a file."""
     source = _existing(file)
-    show_record(asdict(recommender().load_items(source, **options)), style)
+    show_record(asdict(recommender(create=True).load_items(source, **options)), style)

@@ -103,12 +103,27 @@ def moment(value: Any, name: str) -> datetime:
         raise _refusal(name, "a datetime, an ISO date or epoch seconds", value) from None
 
 
+def _in_role_order(frame: Any) -> Any:
+    """Columns named for a user, an item, a rating or a time take that place; the others keep theirs."""
+    roles = ("user",), ("item",), ("rating", "count"), ("rated_at", "at", "time")
+    names = [str(name).lower() for name in frame.columns]
+    named = {
+        place: next(at for at, name in enumerate(names) if name.startswith(starts))
+        for place, starts in enumerate(roles)
+        if any(name.startswith(starts) for name in names)
+    }
+    others = (at for at in range(len(names)) if at not in named.values())
+    if any(place >= len(names) for place in named):
+        raise InvalidInput(f"The columns {names} lack a user, an item or a rating.")
+    return frame.iloc[:, [named[at] if at in named else next(others) for at in range(len(names))]]
+
+
 def entries(values: Any, name: str) -> Iterable[Any]:
     """A DataFrame counts as its rows."""
     if isinstance(values, str | bytes) or not isinstance(_native(values), Iterable):
         raise _refusal(name, "a list", values)
     rows: Iterable[Any] = values
-    return values.itertuples(index=False) if hasattr(values, "itertuples") else rows
+    return _in_role_order(values).itertuples(index=False) if hasattr(values, "itertuples") else rows
 
 
 def list_of(convert: Callable[[Any, str], Any]) -> Callable[[Any, str], list[Any]]:

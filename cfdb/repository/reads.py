@@ -1,6 +1,6 @@
 """Predictions and lists. SQL computes them all."""
 
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Mapping, Set, Sized
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
@@ -49,8 +49,8 @@ class Reads(Base):
         import numpy as np
 
         given = list(entries(pairs, "pairs"))
-        if any(
-            isinstance(pair, str) or not isinstance(pair, Sized) or len(pair) != 2 for pair in given
+        if not all(isinstance(pair, Sized) and len(pair) == 2 for pair in given) or any(
+            isinstance(pair, str | Mapping | Set) for pair in given
         ):
             raise InvalidInput("Each of pairs must be a user and an item.")
         # SQL looks at each user once for each batch that they are in.

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from cfdb.compute.neighbors import find_neighbors
 from cfdb.connection import Link, Row
-from cfdb.errors import CfdbError
+from cfdb.errors import CfdbError, Unavailable
 from cfdb.schema.names import lock_key
 from cfdb.upkeep.build import build
 from cfdb.upkeep.precompute import store_lists
@@ -40,7 +40,7 @@ _MODEL_IS_DUE = f"""
     FROM cfdb._overview overview LEFT JOIN cfdb._model model ON true"""
 
 _CALM_STATE = f"SELECT version, edition FROM cfdb._global_totals WHERE NOT {_IN_RUSH}"
-_LISTS_AT_A_TIME = 100
+_QUIET_SECONDS = 10
 
 
 class Worker:
@@ -52,11 +52,17 @@ class Worker:
         self._interval = interval
         self._rebuild_share = rebuild_share
         self._vacuumed = time.monotonic()
-        self._listed: list[Row] = []
+        self._state: list[Row] = []
+        self._changed = self._vacuumed
+        self._listed: bool | None = None  # whether this state's lists are all exact, if all hold
+        self._unlisted: list[str] = []
 
     def run(self, stop: threading.Event) -> None:
         """Returns soon after `stop` is set. Each step is one transaction, so a job that is still
         running when the process exits leaves nothing half done."""
+        # A server may come back, but a missing schema or right will not mend itself.
+        with suppress(Unavailable), self._connect() as link:
+            self._beat(link)
         # Loading the compiled kernel takes seconds that the first rush should not wait for.
         find_neighbors(csr_array(np.ones((2, 2))), "cosine", 1, 0)
         log.info("started")
@@ -74,14 +80,17 @@ class Worker:
         log.info("stopped")
 
     def _repeat(self, job: Callable[[Link], float], stop: threading.Event) -> None:
+        backoff = 1.0
         while not stop.is_set():
             try:
                 with self._connect() as link:
                     pause = job(link)
+                backoff = 1.0
                 stop.wait(pause)
             except Exception as error:
                 log.warning("will retry: %s", error, exc_info=not isinstance(error, CfdbError))
-                stop.wait(1.0)
+                stop.wait(backoff)
+                backoff = min(2 * backoff, 4 if isinstance(error, Unavailable) else 300)
 
     def _beat(self, link: Link) -> float:
         link.call(_HEARTBEAT, [10])
@@ -124,11 +133,17 @@ class Worker:
         return 5.0
 
     def _store_lists(self, link: Link) -> float:
-        state = link.rows(_CALM_STATE)
-        if not state or state == self._listed:
+        """Replaces the lists that no longer hold and, once all is quiet, those that merely lag."""
+        state, started = link.rows(_CALM_STATE), time.monotonic()
+        if state != self._state:
+            self._state, self._changed, self._listed = state, started, None
+        if not state:
+            self._unlisted = []
             return 1.0
-        users = link.value("SELECT cfdb._users_to_list(false, %s)", [_LISTS_AT_A_TIME])
-        store_lists(link, users)
-        if len(users) < _LISTS_AT_A_TIME:
-            self._listed = state
-        return self._interval
+        exactly = started - self._changed > _QUIET_SECONDS
+        if not self._unlisted and self._listed != exactly:
+            self._unlisted = link.value("SELECT cfdb._users_to_list(%s, 2000)", [exactly])
+            self._listed = None if self._unlisted else exactly
+        batch, self._unlisted = self._unlisted[:100], self._unlisted[100:]
+        store_lists(link, batch)
+        return max(self._interval, time.monotonic() - started)

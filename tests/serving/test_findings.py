@@ -47,6 +47,9 @@ def test_duplicates_include_unrated_items_and_merge_nothing(rec):
 
 def test_a_build_sets_suspects_aside_unless_trusted(rec, attacked):
     found = rec.suspects()
+    with rec._link() as link:
+        listed = link.rows("SELECT user_id FROM cfdb.suspects WHERE set_aside")
+    assert {user for (user,) in listed} == set(found.query("set_aside")["user_id"])
     assert set(found["user_id"]) == attacked
     assert found["reason"].str.contains(f"pushes item {TARGET}").all()
     assert not found["set_aside"].any()

@@ -62,6 +62,8 @@ def test_a_write_outdates_the_writers_list_at_once(stored, is_looked_up, connect
         lambda rec: rec.put_item("new", tags=["even"]),
         lambda rec: (rec.put_item("i5", available=False), rec.put_item("i5", available=True)),
         lambda rec: rec.trust("u9", False),
+        lambda rec: rec.build(learn=False),
+        lambda rec: (rec.rate("brief", "i1", 5), rec.forget("brief")),
         lambda rec: rec.rate_many([("u9", f"i{item}", 1) for item in range(10)]),
     ],
 )
@@ -90,14 +92,17 @@ def test_current_lists_are_left_alone(stored, sql):
         stored.precompute("u1")
 
 
-def test_the_idle_worker_fills_them(stored, sql):
+def test_the_idle_worker_makes_them_exact(stored, sql, monkeypatch):
+    monkeypatch.setattr("cfdb.upkeep.worker._QUIET_SECONDS", 0.3)
     stored.build()
+    stored.precompute(USERS[:20])
+    stored.rate("u30", "i1", 5)
     stop = threading.Event()
     worker = threading.Thread(target=stored.run_worker, args=[stop])
     worker.start()
     try:
         deadline = time.monotonic() + 60
-        while sql("SELECT cfdb._users_to_list(false, NULL)") != [([],)]:
+        while sql("SELECT cfdb._users_to_list(true, NULL)") != [([],)]:
             assert time.monotonic() < deadline
             time.sleep(0.05)
     finally:

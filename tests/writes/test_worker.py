@@ -1,7 +1,11 @@
 import signal
 import subprocess
 import sys
+import threading
 
+import pytest
+
+from cfdb import Recommender, SchemaMismatch
 from tests.writes import truth
 from tests.writes.truth import eventually, workers
 
@@ -37,3 +41,8 @@ def test_the_command_stops_cleanly_on_sigterm(crowded, sql, cfdb_url):
     assert "Traceback" not in log
     assert not crowded.status().worker_running
     assert crowded.check().ok
+
+
+def test_a_missing_schema_stops_the_worker(cfdb_url):
+    with Recommender(cfdb_url, "absent") as rec, pytest.raises(SchemaMismatch):
+        rec.run_worker(threading.Event())

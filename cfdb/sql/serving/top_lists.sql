@@ -16,7 +16,7 @@ RETURNS TABLE (item_id text, score float8) LANGUAGE sql STABLE AS $$
             AND user_version = (SELECT version FROM cfdb._user_totals WHERE user_id = asker)
             AND (SELECT cfdb._top_list_holds(list, totals) FROM cfdb._global_totals totals WHERE singleton)
             AND NOT EXISTS (SELECT FROM cfdb._changes WHERE user_id = asker)
-            AND NOT EXISTS (SELECT FROM cfdb._events WHERE kind = 'outdated')) entry
+            AND NOT EXISTS (SELECT FROM cfdb._events WHERE kind IN ('outdated', 'deleted'))) entry
     WHERE entry.id <> ALL (hidden || ARRAY(SELECT item_id FROM cfdb.dismissals WHERE user_id = asker))
       AND (SELECT available AND (_stored_top.tags IS NULL OR items.tags && _stored_top.tags)
            FROM cfdb.items WHERE item_id = entry.id)

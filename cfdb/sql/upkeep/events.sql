@@ -107,6 +107,9 @@ BEGIN
     WHEN 'deleted' THEN
         IF side = 'user' THEN
             PERFORM cfdb._drop_user_rows(ids);
+            -- Stored lists hold the votes of neighbors, unless the model gives those no weight.
+            UPDATE cfdb._global_totals SET edition = edition + 1
+            WHERE singleton AND NOT EXISTS (SELECT FROM cfdb._model WHERE user_relevance = 0);
             PERFORM cfdb._review_standing(ids);
         ELSE
             PERFORM cfdb._reweigh_items(ids, since);
