@@ -45,11 +45,8 @@ def test_duplicates_include_unrated_items_and_merge_nothing(rec):
     assert ids(rec.recommend("ada")) == ["sequel"]
 
 
-def test_a_build_sets_suspects_aside_unless_trusted(rec, attacked):
+def test_a_build_sets_suspects_aside_unless_trusted(rec, sql, attacked):
     found = rec.suspects()
-    with rec._link() as link:
-        listed = link.rows("SELECT user_id FROM cfdb.suspects WHERE set_aside")
-    assert {user for (user,) in listed} == set(found.query("set_aside")["user_id"])
     assert set(found["user_id"]) == attacked
     assert found["reason"].str.contains(f"pushes item {TARGET}").all()
     assert not found["set_aside"].any()
@@ -58,6 +55,7 @@ def test_a_build_sets_suspects_aside_unless_trusted(rec, attacked):
     rec.trust("fake-0")
     rec.build(learn=False)
     assert set(rec.suspects().query("set_aside")["user_id"]) == attacked - {"fake-0"}
+    assert set(sql("TABLE cfdb.suspects")) == {(user, user != "fake-0") for user in attacked}
     assert rec.predict("user-0", TARGET, "baseline") < pushed - 0.5
     assert len(rec.recommend("fake-1")) == 10
     assert rec.check().ok
