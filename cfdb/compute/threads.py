@@ -36,21 +36,40 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-_this_thread = threading.local()
+def _in_passing_thread(function: Callable[[], Result]) -> Result:
+    """threadpoolctl ignores other threads for as long as the one that set a limit lives."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function).result()
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Setting the limit takes milliseconds, so nested uses leave it to the outermost."""
-    if getattr(_this_thread, "limited", False):
-        yield
-        return
-    with threadpool_limits(1, user_api="blas"):
-        _this_thread.limited = True
+class _BlasLimit:
+    """BLAS has one thread count per process, so only the last holder to leave restores it."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            if not self._holders:
+                self._limits = _in_passing_thread(lambda: threadpool_limits(1, user_api="blas"))
+            self._holders += 1
         try:
             yield
         finally:
-            _this_thread.limited = False
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    _in_passing_thread(self._limits.restore_original_limits)
+
+
+_blas_limit = _BlasLimit()
+os.register_at_fork(after_in_child=_blas_limit.reset)
+one_blas_thread = _blas_limit.held
 
 
 def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
