@@ -56,6 +56,19 @@ def _filled(sql: str, **values: object) -> str:
     return re.sub(r"@(\w+)@", lambda found: str(values.get(found[1], found[0])), sql)
 
 
+def _unless_unchanged(definition: re.Match[str]) -> str:
+    """Replacing a type fails the calls that are running, so one that is the same is kept."""
+    name, stamp = definition[1], hashlib.sha256(definition[0].encode()).hexdigest()[:16]
+    return f"""DO $$ BEGIN
+        IF obj_description(to_regtype('{name}'), 'pg_type') IS DISTINCT FROM '{stamp}' THEN
+            DROP TYPE IF EXISTS {name} CASCADE;
+            {definition[0]}
+            COMMENT ON TYPE {name} IS '{stamp}';
+        END IF;
+    END $$;
+    """
+
+
 def _files_in_order() -> list[Path]:
     folder = Path(__file__).parents[1] / "sql"
     lines = (folder / "order.txt").read_text("utf-8").splitlines()
@@ -74,6 +87,7 @@ def _template() -> str:
             path.read_text("utf-8"),
             flags=re.DOTALL,
         )
+        sql = re.sub(r"CREATE TYPE (\S+) AS \(.*?\);\n", _unless_unchanged, sql, flags=re.DOTALL)
         if "@side@" in sql:
             sql = _filled(sql, side="user", other="item") + _filled(sql, side="item", other="user")
         parts.append(sql)

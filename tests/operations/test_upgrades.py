@@ -96,6 +96,16 @@ def test_inside_a_hosts_migration(connect, rec, sql, tmp_path):
     assert rec.status().ratings == 0
 
 
+def test_an_upgrade_keeps_the_types_that_running_calls_hold(rec, sql):
+    types = "SELECT 'cfdb._viewpoint'::regtype::oid, 'cfdb._ranked'::regtype::oid"
+    before = sql(types)
+    sql("""CREATE OR REPLACE FUNCTION cfdb._version(OUT version integer, OUT oldest_client integer,
+           OUT digest text) LANGUAGE sql AS $$ SELECT 1, 1, 'other' $$""")
+    rec.migrate()
+    assert sql("SELECT digest FROM cfdb._version()") != [("other",)]
+    assert sql(types) == before
+
+
 def test_an_upgrade_fails_no_live_call(rec, sql):
     done = threading.Event()
 

@@ -1,4 +1,3 @@
-DROP TYPE IF EXISTS cfdb._ranked CASCADE;
 CREATE TYPE cfdb._ranked AS (item_id text, score float8, source text);
 
 -- An item with no positive vote is filler, scored by popularity. For an asker with likes, filler

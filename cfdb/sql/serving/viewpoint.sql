@@ -1,6 +1,5 @@
 -- Everything that the methods need to know about one asker. A method whose inputs are left null
 -- gives no rows, so a blend is only a matter of which fields are filled in.
-DROP TYPE IF EXISTS cfdb._viewpoint CASCADE;
 CREATE TYPE cfdb._viewpoint AS (
     user_id text,            -- null for a visitor
     method text,
@@ -43,7 +42,6 @@ CREATE TYPE cfdb._viewpoint AS (
 );
 
 -- Which items a list may hold, and which it favors.
-DROP TYPE IF EXISTS cfdb._filter CASCADE;
 CREATE TYPE cfdb._filter AS (
     hidden text[], tags text[], among text[], freshness float8, diversity float8
 );
