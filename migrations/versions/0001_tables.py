@@ -32,6 +32,7 @@ def upgrade(op: Operations, schema: str) -> None:
     for side in ("user", "item"):
         neighbor_tables(run, side)
     model_tables(run)
+    following_tables(run)
 
 
 def public_tables(run) -> None:
@@ -64,7 +65,8 @@ def log_tables(run) -> None:
         CREATE TABLE @._settings (
             {SINGLETON}, feedback text, similarity text, agreement_function text, scale float8[],
             k integer, shrinkage float8, damping float8, neighbor_damping float8,
-            write_budget float8, half_life float8, shilling_defense boolean);
+            write_budget float8, half_life float8, shilling_defense boolean, min_similarity float8);
+        CREATE TABLE @._levels (recommend boolean, write boolean, administer boolean);
         CREATE TABLE @._changes (
             user_id {ID}, item_id {ID}, rating float8 NOT NULL, sign smallint NOT NULL,
             standing boolean NOT NULL DEFAULT false,
@@ -89,7 +91,8 @@ def log_tables(run) -> None:
             {SINGLETON}, n bigint NOT NULL DEFAULT 0, users bigint NOT NULL DEFAULT 0,
             items bigint NOT NULL DEFAULT 0, version bigint NOT NULL DEFAULT 0,
             writes bigint NOT NULL DEFAULT 0, total numeric NOT NULL DEFAULT 0,
-            low float8, high float8, liked_from float8, credit float8 NOT NULL DEFAULT 0
+            low float8, high float8, liked_from float8, credit float8 NOT NULL DEFAULT 0,
+            edition bigint NOT NULL DEFAULT 0
         ) WITH (fillfactor = 20);
         CREATE TABLE @._rating_levels (rating float8 PRIMARY KEY, n bigint NOT NULL)
             WITH (fillfactor = 50);
@@ -142,4 +145,30 @@ def model_tables(run) -> None:
         CREATE TABLE @._tag_sizes (tag text PRIMARY KEY, size bigint NOT NULL);
         CREATE INDEX items_by_age ON @.items (created_at DESC, item_id);
         CREATE INDEX tagged_items_by_age ON @.items (created_at, item_id) WHERE tags <> '{{}}';
-        CREATE TABLE @._gray_sheep (user_id {ID} PRIMARY KEY, score float8 NOT NULL)""")
+        CREATE TABLE @._gray_sheep (user_id {ID} PRIMARY KEY, score float8 NOT NULL);
+        CREATE TABLE @._top_lists (
+            user_id {ID} PRIMARY KEY, user_version bigint NOT NULL, edition bigint NOT NULL,
+            writes bigint NOT NULL, scores float8[] NOT NULL, items {IDS}
+        ) WITH (fillfactor = 80, {INLINE})""")
+
+
+def following_tables(run) -> None:
+    run(f"""
+        CREATE TABLE @._follows (
+            follow integer PRIMARY KEY, table_name text NOT NULL, catalog boolean NOT NULL,
+            aliases text[] NOT NULL, keys text[] NOT NULL, links text[], parent_keys text[],
+            columns jsonb NOT NULL, filter text, shape text, problem text);
+        CREATE TABLE @._inbox (
+            follow integer NOT NULL, kind {ID}, key jsonb, deferred boolean NOT NULL DEFAULT false,
+            logged_at timestamptz NOT NULL DEFAULT clock_timestamp()) WITH ({CHURNING});
+        ALTER TABLE @._inbox REPLICA IDENTITY FULL;
+        CREATE INDEX _inbox_by_age ON @._inbox (deferred, follow, kind, logged_at);
+        CREATE TABLE @._mirror (
+            follow integer NOT NULL, key jsonb NOT NULL, parent jsonb, state text NOT NULL,
+            user_id text COLLATE "C", item_id text COLLATE "C", rating float8, rated_at timestamptz,
+            fields jsonb, seen_at timestamptz NOT NULL);
+        ALTER TABLE @._mirror REPLICA IDENTITY FULL;
+        CREATE INDEX _mirror_by_key ON @._mirror USING hash (key);
+        CREATE INDEX _mirror_by_parent ON @._mirror USING hash (parent);
+        CREATE INDEX _mirror_by_pair ON @._mirror (user_id, item_id);
+        CREATE INDEX _mirror_unusable ON @._mirror (follow) WHERE state = 'unusable'""")

@@ -159,6 +159,34 @@ def test_failing_upkeep_warns_and_keeps_the_write(crowded, sql, cfdb_url):
     assert_exact(sql)
 
 
+# A table that is growing or being vacuumed holds up its writers for a moment.
+BRIEF_WAIT = """
+    CREATE FUNCTION public.brief_wait() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN
+        IF current_setting('lock_timeout') = '1ms' THEN RAISE lock_not_available; END IF;
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER brief_wait BEFORE INSERT OR UPDATE OR DELETE ON cfdb.{}
+    EXECUTE FUNCTION public.brief_wait()"""
+
+
+@pytest.mark.parametrize("table", ["_commit_hooks", "_changes", "_events", "_inbox", "_queue"])
+def test_a_brief_wait_for_a_private_table_fails_no_call(crowded, sql, table):
+    sql("CREATE TABLE reviews (id serial PRIMARY KEY, author text, sku text, stars real)")
+    crowded.follow("reviews", user="author", item="sku", rating="stars")
+    crowded.merge_items("old", "i1")
+    sql(BRIEF_WAIT.format(table))
+    sql(INSERT, ["new", "novelty", 5])
+    sql(INSERT, ["new", "old", 4])
+    sql("INSERT INTO reviews (author, sku, stars) VALUES ('critic', 'i2', 3)")
+    sql("SELECT cfdb.forget('u1'), cfdb.refresh()")
+    sql("DROP FUNCTION public.brief_wait CASCADE")
+    crowded.refresh()
+    assert_exact(sql)
+    written = {("new", "novelty"): 5, ("new", "i1"): 4, ("critic", "i2"): 3}
+    assert written.items() <= truth.stored(sql).items()
+
+
 def test_immediate_constraints_do_not_take_the_lock(crowded, sql, writer):
     eager = writer()
     eager.execute(INSERT, ["before", "i1", 5])

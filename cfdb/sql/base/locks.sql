@@ -24,3 +24,9 @@ LANGUAGE sql AS $$ SELECT cfdb._wait_for_lock(1) $$;
 -- Builds and changes of settings take turns. Take this one before the upkeep lock.
 CREATE OR REPLACE FUNCTION cfdb._lock_builds() RETURNS void
 LANGUAGE sql AS $$ SELECT cfdb._wait_for_lock(2) $$;
+
+-- Makes the rest of a block give up on any lock at once, even the brief ones with which a table grows
+-- or is vacuumed. Leaving the block by an error undoes this, so its handler is safe from them.
+-- Declare the calling function with `SET lock_timeout`, which undoes it on return.
+CREATE OR REPLACE FUNCTION cfdb._stop_waiting() RETURNS text
+LANGUAGE sql AS $$ SELECT set_config('lock_timeout', '1ms', true) $$;

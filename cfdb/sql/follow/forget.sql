@@ -13,7 +13,7 @@ FOR EACH ROW WHEN (NEW.kind = 'deleted' AND NEW.side = 'user') EXECUTE FUNCTION 
 -- Drops the rows that were written before their user was forgotten. The note stays for as long as an
 -- older entry does, since applying that could bring the user back.
 CREATE OR REPLACE FUNCTION cfdb._forget_mirrored() RETURNS void
-LANGUAGE plpgsql @by_index@ AS $$
+LANGUAGE plpgsql @by_index@ SET lock_timeout = 0 AS $$
 DECLARE
     notes tid[] := ARRAY(SELECT ctid FROM cfdb._inbox WHERE deferred = false AND follow = 0);
     dropped record;
@@ -21,6 +21,7 @@ BEGIN
     IF notes = '{}' THEN
         RETURN;
     END IF;
+    PERFORM cfdb._stop_waiting();
     WITH taken AS (
         DELETE FROM cfdb._mirror USING cfdb._inbox note
         WHERE note.ctid = ANY (notes) AND user_id = note.key #>> '{}' AND seen_at <= logged_at

@@ -94,11 +94,12 @@ END $$;
 -- Brings one follow up to date. If its table cannot be read any more, `status` says why and the
 -- entries are dropped; once it can, all of it is read again.
 CREATE OR REPLACE FUNCTION cfdb._catch_up(f cfdb._follows, at_commit boolean) RETURNS void
-LANGUAGE plpgsql @by_index@ AS $$
+LANGUAGE plpgsql @by_index@ SET lock_timeout = 0 AS $$
 DECLARE
     current_shape text;
     message text;
 BEGIN
+    PERFORM cfdb._stop_waiting();
     current_shape := cfdb._shape(f);
     IF current_shape IS DISTINCT FROM f.shape OR f.problem IS NOT NULL THEN
         PERFORM cfdb._read_rows(f, '{}', '{}');
@@ -119,7 +120,7 @@ END $$;
 -- Applies what followed tables have logged. It runs as the owner, who wrote the filters, whoever
 -- calls it. Needs the upkeep lock.
 CREATE OR REPLACE FUNCTION cfdb._apply_inbox() RETURNS void
-LANGUAGE plpgsql @definer@ @by_index@ SET lock_timeout = '1ms' AS $$
+LANGUAGE plpgsql @definer@ @by_index@ AS $$
 DECLARE
     at_commit boolean := pg_trigger_depth() > 0;
     f cfdb._follows;

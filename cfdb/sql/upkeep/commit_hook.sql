@@ -25,7 +25,7 @@ END $$;
 -- Fires twice. At a real commit the second firing comes after the first has returned; under SET
 -- CONSTRAINTS IMMEDIATE it is nested inside it, and the lock would be held for who knows how long.
 CREATE OR REPLACE FUNCTION cfdb._on_commit() RETURNS trigger
-LANGUAGE plpgsql @definer@ SET lock_timeout = '1ms' AS $$
+LANGUAGE plpgsql @definer@ SET lock_timeout = 0 AS $$
 BEGIN
     IF NOT NEW.second THEN
         PERFORM cfdb._fire_hook(true);
@@ -34,7 +34,7 @@ BEGIN
     IF pg_trigger_depth() = 1 AND coalesce(current_query(), '') !~* '\mprepare\s+transaction\M' THEN
         BEGIN
             IF cfdb._try_upkeep_lock() THEN
-                PERFORM cfdb._keep_up();
+                PERFORM cfdb._stop_waiting(), cfdb._keep_up();
             END IF;
         EXCEPTION
             -- A lock timeout that fires just as the lock is granted can be reported as a cancel.

@@ -44,8 +44,9 @@ END $$;
 -- are gone since the fold, as they may be back before the next. A retry fails as a whole, so that
 -- many held ids do not each cost every commit a lock timeout.
 CREATE OR REPLACE FUNCTION cfdb._register_@side@s(ids text[], retry boolean DEFAULT false) RETURNS void
-LANGUAGE plpgsql @by_index@ SET lock_timeout = '1ms' AS $$
+LANGUAGE plpgsql @by_index@ SET lock_timeout = 0 AS $$
 BEGIN
+    PERFORM cfdb._stop_waiting();
     WITH missing AS MATERIALIZED (
         SELECT id, (SELECT min(rated_at) FROM (SELECT rated_at FROM cfdb.ratings WHERE @side@_id = id
                                                OFFSET 0) own) AS first_rated

@@ -39,8 +39,9 @@ END $$;
 -- Merges what has been written under an alias. If that would mean waiting, or break a constraint,
 -- it stays pending and holds up nothing else.
 CREATE OR REPLACE FUNCTION cfdb._absorb_alias(id text) RETURNS void
-LANGUAGE plpgsql SET lock_timeout = '1ms' AS $$
+LANGUAGE plpgsql SET lock_timeout = 0 AS $$
 BEGIN
+    PERFORM cfdb._stop_waiting();
     PERFORM cfdb._move_item(id, item_id), cfdb._retire_item(id) FROM cfdb.item_aliases WHERE alias = id;
 EXCEPTION WHEN lock_not_available OR deadlock_detected OR integrity_constraint_violation THEN
     INSERT INTO cfdb._events (kind, side, id) VALUES ('aliased', 'item', id);

@@ -27,8 +27,9 @@ END $$;
 -- A user who had no row to delete may have been getting one at that very moment. It goes too,
 -- unless someone has put it to use since.
 CREATE OR REPLACE FUNCTION cfdb._drop_late_user_row(id text) RETURNS void
-LANGUAGE plpgsql SET lock_timeout = '1ms' AS $$
+LANGUAGE plpgsql SET lock_timeout = 0 AS $$
 BEGIN
+    PERFORM cfdb._stop_waiting();
     PERFORM cfdb._retire_user(id) FROM (
         SELECT FROM cfdb.users
         WHERE user_id = id AND trusted IS NULL AND NOT EXISTS (SELECT FROM cfdb.ratings WHERE user_id = id)
