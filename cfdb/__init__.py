@@ -14,6 +14,9 @@ from cfdb.errors import (
 from cfdb.results import CheckReport, Contribution, LoadReport, Neighbor, Recommendation, Status
 
 if TYPE_CHECKING:
+    from cfdb.evaluation.audit import Audit
+    from cfdb.evaluation.evaluate import Evaluation
+    from cfdb.evaluation.tune import Tuning
     from cfdb.repository.async_recommender import AsyncRecommender
     from cfdb.repository.recommender import Recommender
     from cfdb.repository.selectable import recommended
@@ -21,10 +24,12 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AsyncRecommender",
+    "Audit",
     "CfdbError",
     "CheckReport",
     "Conflict",
     "Contribution",
+    "Evaluation",
     "InvalidInput",
     "Item",
     "LoadReport",
@@ -35,13 +40,17 @@ __all__ = [
     "Recommender",
     "SchemaMismatch",
     "Status",
+    "Tuning",
     "Unavailable",
     "User",
     "recommended",
 ]
 
-# These load SQLAlchemy, which `cfdb --help` has no use for.
+# These load SQLAlchemy or pandas, which `cfdb --help` has no use for.
 _LAZY = {
+    "Audit": "cfdb.evaluation.audit",
+    "Evaluation": "cfdb.evaluation.evaluate",
+    "Tuning": "cfdb.evaluation.tune",
     "AsyncRecommender": "cfdb.repository.async_recommender",
     "recommended": "cfdb.repository.selectable",
     "Recommender": "cfdb.repository.recommender",

@@ -91,6 +91,13 @@ class Link:
         rows = self.rows(sql, parameters)
         return rows[0][0] if rows else None
 
+    def pages(self, sql: str, size: int) -> Iterator[list[Row]]:
+        """The rows of one query, `size` at a time. Needs an open transaction."""
+        self.run(f"DECLARE cfdb_pages NO SCROLL CURSOR FOR {sql}")
+        while rows := self.rows(f"FETCH {size} FROM cfdb_pages", binary=True):
+            yield rows
+        self.run("CLOSE cfdb_pages")
+
     def script(self, sql: str) -> None:
         """Runs statements exactly as written. Use it for SQL that holds a user's names."""
         with _translating():

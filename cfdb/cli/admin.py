@@ -12,10 +12,10 @@ import typer
 from typer import Argument, Option
 
 from cfdb import embedded
+from cfdb.choices import refuse_unknown
 from cfdb.cli.app import EMBEDDED_FOLDER, app, database_url, note, recommender
 from cfdb.cli.output import Format, Style, printable, show_record
 from cfdb.errors import InvalidInput
-from cfdb.ingest.options import refuse_unknown
 
 
 @app.command()

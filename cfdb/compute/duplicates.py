@@ -11,8 +11,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from cfdb.compute.ratings import Floats, Indices, Ratings
-from cfdb.compute.taste_map import DAMPING, Singles, fame_rank, item_map, pattern
+from cfdb.compute.matrices import Floats, Indices, Singles, marks
+from cfdb.compute.ratings import Ratings
+from cfdb.compute.taste_map import DAMPING, fame_rank, item_map
 from cfdb.compute.titles import Likeness, Match, match_titles
 
 # Log odds of being one product, when none, one or both of the titles give the year.
@@ -56,7 +57,7 @@ def find_duplicates(ratings: Ratings, titles: Sequence[str | None]) -> Duplicate
 
     Two titled items are never paired on audience alone: so would two sizes of a shirt be.
     """
-    raters = pattern(ratings.by_item)
+    raters = marks(ratings.by_item)
     audience = np.diff(raters.indptr)
     places = np.zeros((len(titles), 1), np.float32)
     if len(ratings):

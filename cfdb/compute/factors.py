@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import eigh
 
-from cfdb.compute.ratings import Floats
+from cfdb.compute.matrices import Floats
 from cfdb.compute.threads import map_in_threads
 from cfdb.compute.variational import Factorization, Side
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-Singles = NDArray[np.float32]
+from cfdb.compute.matrices import Singles, marks, with_values
 
 _POWER_ITERATIONS = 3
 _SPARE_DIRECTIONS = 8
@@ -29,23 +29,11 @@ def main_directions(matrix: csr_array, count: int) -> Singles:
     return np.ascontiguousarray(basis @ strong[:, ::-1][:, :count])
 
 
-def with_values(matrix: csr_array, values: NDArray[np.floating]) -> csr_array:
-    """Other values in the same cells, sharing the index arrays."""
-    return csr_array(
-        (values.astype(np.float32, copy=False), matrix.indices, matrix.indptr), shape=matrix.shape
-    )
-
-
-def marks(matrix: csr_array) -> csr_array:
-    """A 1 in every stored cell."""
-    return with_values(matrix, np.ones(matrix.nnz, np.float32))
-
-
 def _counts(matrix: csr_array) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     return np.diff(matrix.indptr), np.bincount(matrix.indices, minlength=matrix.shape[1])
 
 
-def pattern(matrix: csr_array) -> csr_array:
+def faded_marks(matrix: csr_array) -> csr_array:
     """A mark per rating, fainter for busy users and items so that they do not drown the rest."""
     per_row, per_column = _counts(matrix)
     rows, columns = (np.maximum(n, 1).astype(np.float32) ** -0.25 for n in (per_row, per_column))
@@ -61,7 +49,7 @@ class Footprints:
     @classmethod
     def of_both_sides(cls, by_user: csr_array, count: int) -> tuple[Self, Self]:
         """For users, and for items."""
-        rated = pattern(by_user)
+        rated = faded_marks(by_user)
         directions = main_directions(rated, count)
         return cls(directions), cls(rated @ directions)
 
@@ -96,7 +84,7 @@ class Footprints:
 
     def _positions(self, matrix: csr_array) -> Singles:
         """Each row along the directions; the square root of its length tames outliers."""
-        positions: Singles = pattern(matrix) @ (
+        positions: Singles = faded_marks(matrix) @ (
             self.directions / np.linalg.norm(self.directions, axis=0)
         )
         positions /= np.sqrt(np.linalg.norm(positions, axis=1, keepdims=True) + 1e-9)

@@ -11,8 +11,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import ndtr
 
-from cfdb.compute.ratings import Floats, Indices, Ratings
-from cfdb.compute.taste_map import DAMPING, Singles, fame_rank, leading_axes, pattern
+from cfdb.compute.matrices import Floats, Indices, Singles, marks, with_values
+from cfdb.compute.ratings import Ratings
+from cfdb.compute.taste_map import DAMPING, fame_rank, leading_axes
 
 MIN_RATINGS = 10
 MIN_USERS = 20
@@ -45,7 +46,7 @@ def find_gray_sheep(ratings: Ratings) -> GraySheep:
     if len(judged) < MIN_USERS:
         return GraySheep(np.empty(0, np.int32), np.empty(0), np.empty(0), 0.0)
     if ratings.implicit or np.ptp(ratings.values) == 0:
-        opinions, agree = pattern(ratings.by_user), _choice_agreement
+        opinions, agree = marks(ratings.by_user), _choice_agreement
         noise = (3.0 * sizes[judged]) ** -0.5
     else:
         opinions, agree = _deviations(ratings.by_user), _rating_agreement
@@ -69,8 +70,7 @@ def _deviations(by_user: csr_array) -> csr_array:
     sizes = np.diff(by_user.indptr)
     means = by_user.sum(axis=1) / np.maximum(sizes, 1)
     values = (by_user.data - np.repeat(means, sizes)) / by_user.data.std()
-    entries = values.astype(np.float32), by_user.indices, by_user.indptr
-    return csr_array(entries, shape=by_user.shape)
+    return with_values(by_user, values.astype(np.float32))
 
 
 def _groups(opinions: csr_array) -> Singles:
@@ -85,8 +85,8 @@ def _groups(opinions: csr_array) -> Singles:
 
 def _rating_agreement(tried: csr_array, others: csr_array) -> Floats:
     groups = _groups(others)
-    views = (others.T @ groups) / (pattern(others).T @ groups + 3)
-    rated = pattern(tried)
+    views = (others.T @ groups) / (marks(others).T @ groups + 3)
+    rated = marks(tried)
     sizes = np.diff(tried.indptr)[:, None]
     view_spread = np.maximum(rated @ views**2 - (rated @ views) ** 2 / sizes, 1e-6)
     own_spread = tried.power(2).sum(axis=1)

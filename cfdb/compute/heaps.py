@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cfdb.compute.ratings import Floats, Indices
+from cfdb.compute.matrices import Floats, Indices
 from cfdb.compute.similarity import MILLION
 from cfdb.compute.threads import compiled
 

@@ -4,8 +4,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from cfdb.compute.factors import Factors
-from cfdb.compute.footprints import main_directions, marks, pattern
-from cfdb.compute.ratings import Floats, Ratings
+from cfdb.compute.footprints import faded_marks, main_directions
+from cfdb.compute.matrices import Floats, marks
+from cfdb.compute.ratings import Ratings
 from cfdb.compute.threads import map_in_threads
 from cfdb.compute.variational import MAX_COORDINATES
 
@@ -14,7 +15,7 @@ _MAX_RANKED_PAIRS = 1_000
 
 def implicit_factors(by_user: csr_array) -> Factors:
     """A user's vector is the plain sum of the vectors of the items in their history."""
-    used = pattern(by_user)
+    used = faded_marks(by_user)
     directions = main_directions(used, MAX_COORDINATES)
     # Fading the weak directions makes the result insensitive to how many are kept.
     strengths = np.linalg.norm(used @ directions, axis=0)

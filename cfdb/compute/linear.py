@@ -10,7 +10,8 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse import csr_array, eye_array
 
-from cfdb.compute.products import Singles, dense_product, top_of_product
+from cfdb.compute.matrices import Singles, with_values
+from cfdb.compute.products import dense_product, top_of_product
 from cfdb.compute.ratings import Ratings
 
 SIGNAL_POWER = 1.5
@@ -40,11 +41,6 @@ def signals(ratings: Ratings) -> csr_array:
     return with_values(
         ratings.by_user, positions(ratings) ** (1 if ratings.implicit else SIGNAL_POWER)
     )
-
-
-def with_values(matrix: csr_array, values: np.ndarray) -> csr_array:
-    """The same cells holding other values."""
-    return csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
 def head_size(rating_count: int) -> int:

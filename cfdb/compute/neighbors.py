@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 
 from cfdb.compute.cluster import solve_on_cluster
 from cfdb.compute.heaps import Heaps, Quota, empty_heaps, sort_best_first
+from cfdb.compute.matrices import Floats, Indices
 from cfdb.compute.pruned import PrunedSearch, pruned_cost
-from cfdb.compute.ratings import Floats, Indices
 from cfdb.compute.search import Search
 from cfdb.compute.similarity import MILLION, Vectors, vectorize
 from cfdb.compute.threads import compiled

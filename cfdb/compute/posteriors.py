@@ -6,8 +6,7 @@ their means followed by the lower triangle, row by row, of their expected produc
 
 import numpy as np
 
-from cfdb.compute.footprints import Singles
-from cfdb.compute.ratings import Floats, Indices
+from cfdb.compute.matrices import Floats, Indices, Singles
 from cfdb.compute.threads import compiled_loosely
 
 # Sums run in single precision for this many ratings at a time, and in double precision beyond.

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from cfdb.compute.ratings import Floats
+from cfdb.compute.matrices import Floats
 from cfdb.compute.search import Sparse, unpack
 from cfdb.compute.similarity import Formula, divisor, score
 from cfdb.compute.threads import compiled

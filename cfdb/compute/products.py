@@ -4,10 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from cfdb.compute.ratings import Indices
+from cfdb.compute.matrices import Indices, Singles
 from cfdb.compute.threads import compiled, map_in_threads
 
-Singles = NDArray[np.float32]
 Rows = tuple[NDArray[np.uint64], NDArray[np.uint32], Singles]
 
 # Rows are dealt out to the tasks in turn, since neighboring rows tend to cost alike.

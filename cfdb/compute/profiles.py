@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from cfdb.compute.ratings import Floats, Indices
-from cfdb.compute.taste_map import fame_rank, item_map, pattern
+from cfdb.compute.matrices import Floats, Indices, marks
+from cfdb.compute.taste_map import fame_rank, item_map
 
 # Strengths of taste, relative to the average user's. The first is none at all.
 TASTES = np.array([0, 1 / 8, 1 / 4, 1 / 2, 1, 2, 4])
@@ -59,7 +59,7 @@ class Lotteries:
 
 def fit_lotteries(profiles: csr_array) -> Lotteries:
     """`profiles` is users by items, with no empty row. Only its pattern is read."""
-    chosen = pattern(profiles)
+    chosen = marks(profiles)
     popularity = chosen.sum(axis=0).astype(np.float64)
     rank = fame_rank(popularity)
     reaches = _reaches(popularity, rank)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cfdb.compute.heaps import Heaps, Quota, admits, beats, empty_heaps, floor, offer
+from cfdb.compute.matrices import Floats, Indices
 from cfdb.compute.postings import (
     LEAF,
     LOW_ROW,
@@ -23,7 +24,6 @@ from cfdb.compute.postings import (
     node_score,
     sift,
 )
-from cfdb.compute.ratings import Floats, Indices
 from cfdb.compute.search import Search, Sparse, split, unpack
 from cfdb.compute.similarity import Formula, Vectors, score
 from cfdb.compute.threads import compiled

@@ -2,9 +2,9 @@
 
 For a user with n ratings, the score of item j is the sum of three terms:
 
-    linear   * sum(signal(r_i) * weights[i, j])
+    sum(signal(r_i) * weights[i, j])
                  over the MAX_HISTORY rated items i of highest signal, ties by id
-    user     * sum(s(u, v) * liking(r_vj)) / sum(s(u, v))
+    user * sum(s(u, v) * liking(r_vj)) / sum(s(u, v))
                  over the user's neighbors v, all of whom count in the divisor
     (popular + newcomer / max(n, 1)) * likes(j) / number of users
                  for the POPULAR_ITEMS most liked items, ties by id
@@ -21,10 +21,11 @@ from functools import cache
 import numpy as np
 from scipy.sparse import csr_array, diags_array, eye_array, hstack, vstack
 
-from cfdb.compute.linear import LinearFit, head_size, positions, signals, with_values
+from cfdb.compute.linear import LinearFit, head_size, positions, signals
+from cfdb.compute.matrices import Floats, first_in_rows, with_values
 from cfdb.compute.products import top_of_product
-from cfdb.compute.ranking_trial import Trial, first_in_rows, hold_out
-from cfdb.compute.ratings import Floats, Ratings
+from cfdb.compute.ranking_trial import Trial, hold_out
+from cfdb.compute.ratings import Ratings
 from cfdb.compute.threads import one_blas_thread
 
 MAX_HISTORY = 300
@@ -55,7 +56,6 @@ class RankingModel:
     """The numbers in the formula above, and how they did on the held-out likes."""
 
     weights: csr_array  # rated item by target item
-    linear: float
     user: float
     popular: float
     newcomer: float
@@ -79,7 +79,7 @@ def learn_ranking(
     if ndcg <= baseline_ndcg:
         report(1.0)
         nothing = csr_array((ratings.shape[1],) * 2, dtype=np.float32)
-        return RankingModel(nothing, 0.0, 0.0, 1.0, 0.0, ndcg, baseline_ndcg)
+        return RankingModel(nothing, 0.0, 1.0, 0.0, ndcg, baseline_ndcg)
     report(0.6)
     fit = LinearFit(ratings, size)
     weights = fit.head_weights(penalty)
@@ -87,7 +87,7 @@ def learn_ranking(
         weights += blend["tail"] * fit.tail_weights()
     report(1.0)
     return RankingModel(
-        weights, 1.0, blend["user"], blend["popular"], blend["newcomer"], ndcg, baseline_ndcg
+        weights, blend["user"], blend["popular"], blend["newcomer"], ndcg, baseline_ndcg
     )
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from cfdb.compute.linear import with_values
-from cfdb.compute.products import Singles, top_of_product
-from cfdb.compute.ratings import Floats, Ratings
+from cfdb.compute.matrices import Floats, Singles, first_in_rows, marks
+from cfdb.compute.products import top_of_product
+from cfdb.compute.ratings import Ratings
 
 HELD_OUT_SHARE = 0.2
 MAX_USERS = 5000
@@ -76,20 +76,9 @@ def hold_out(ratings: Ratings) -> Trial | None:
         users,
         whole,
         _entries(ratings, histories),
-        with_values(seen, np.ones(seen.nnz, np.float32)),
-        with_values(likes.by_user, np.ones(len(likes), np.float32))[users],
+        marks(seen),
+        marks(likes.by_user)[users],
     )
-
-
-def first_in_rows(matrix: csr_array, keys: np.ndarray, limits: np.ndarray | int) -> csr_array:
-    """Each row's entries with the lowest keys, up to its limit, ties by column."""
-    lengths = np.diff(matrix.indptr)
-    rows = np.repeat(np.arange(len(lengths)), lengths)
-    order = np.lexsort((matrix.indices, keys, rows))
-    limits = np.minimum(lengths, limits)
-    kept = np.sort(order[np.arange(matrix.nnz) - matrix.indptr[rows] < limits[rows]])
-    starts = np.append(0, np.cumsum(limits))
-    return csr_array((matrix.data[kept], matrix.indices[kept], starts), shape=matrix.shape)
 
 
 def _entries(like: Ratings, matrix: csr_array) -> Ratings:

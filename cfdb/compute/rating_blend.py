@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cfdb.compute.factors import Factors
-from cfdb.compute.footprints import with_values
 from cfdb.compute.implicit_factors import beats_popularity, implicit_factors
-from cfdb.compute.ratings import Floats, Ratings
+from cfdb.compute.matrices import Floats, with_values
+from cfdb.compute.ratings import Ratings
 from cfdb.compute.variational import Factorization
 
 _VALIDATION_SHARE = 0.1
@@ -67,7 +67,7 @@ def learn_rating_model(
     mean, spread = float(everything.data.mean()), float(everything.data.std()) or 1.0
 
     def standardized(matrix: csr_array) -> csr_array:
-        return with_values(matrix, (matrix.data - mean) / spread)
+        return with_values(matrix, ((matrix.data - mean) / spread).astype(np.float32))
 
     def run(sweeps: range) -> Factors:
         for sweep in sweeps:
@@ -133,8 +133,7 @@ def _ratio(sums: Floats, divisors: Floats) -> Floats:
 
 def _baseline(by_user: csr_array, damping: float) -> Predictor:
     mean = by_user.data.mean()
-    cells = by_user.indices, by_user.indptr
-    deviations = csr_array((by_user.data - mean, *cells), shape=by_user.shape)
+    deviations = with_values(by_user, by_user.data - mean)
     user_biases, item_biases = (
         _ratio(deviations.sum(axis=axis), counts.astype(np.float64) + damping)
         for axis, counts in [
@@ -158,7 +157,7 @@ def _item_votes(
         return np.zeros(len(held_out))
     # Entries are looked up by position, counted from 1, because a stored 0 is a rating.
     numbers = np.arange(1, training.nnz + 1, dtype=training.indptr.dtype)
-    positions = csr_array((numbers, training.indices, training.indptr), shape=training.shape)
+    positions = with_values(training, numbers)
     found = positions[held_out.users[edges.row], edges.col]
     pairs, items, similarities = (part[found > 0] for part in (edges.row, edges.col, edges.data))
     errors = training.data[found[found > 0] - 1] - predict(held_out.users[pairs], items)

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int32]
+from cfdb.compute.matrices import Floats, Indices
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
 from cfdb.compute.heaps import Heaps
-from cfdb.compute.ratings import Indices
+from cfdb.compute.matrices import Indices
 from cfdb.compute.threads import map_in_threads
 
 # Both may be called from any thread.

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.special import pdtrc
 
+from cfdb.compute.matrices import Floats, Indices
 from cfdb.compute.profiles import BEST_SELLER_RANK, Lotteries, fit_lotteries
-from cfdb.compute.ratings import Floats, Indices, Ratings
+from cfdb.compute.ratings import Ratings
 
 # Fewer users than this do not show what a real profile looks like.
 MIN_USERS = 100

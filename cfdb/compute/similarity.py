@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from cfdb.compute.ratings import Floats
+from cfdb.compute.matrices import Floats, with_values
 from cfdb.compute.threads import compiled
 from cfdb.errors import InvalidInput
 
@@ -69,18 +69,14 @@ def vectorize(
     formula = Formula(similarity == "jaccard", float(shrinkage), MILLION)
     if similarity == "jaccard":
         counts = np.diff(matrix.indptr).astype(np.float64)
-        return Vectors(_with_values(matrix, np.ones(matrix.nnz)), unweighted, counts, formula)
+        return Vectors(with_values(matrix, np.ones(matrix.nnz)), unweighted, counts, formula)
     if similarity != "cosine":
-        matrix = _with_values(matrix, _centered(matrix, by_row=similarity == "pearson"))
+        matrix = with_values(matrix, _centered(matrix, by_row=similarity == "pearson"))
     if not matrix.data.all():
         matrix = matrix.copy()
         matrix.eliminate_zeros()
-    norms = np.sqrt(_with_values(matrix, matrix.data**2) @ unweighted)
+    norms = np.sqrt(with_values(matrix, matrix.data**2) @ unweighted)
     return Vectors(matrix, unweighted, norms, formula)
-
-
-def _with_values(matrix: csr_array, values: Floats) -> csr_array:
-    return csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def _centered(matrix: csr_array, by_row: bool) -> Floats:

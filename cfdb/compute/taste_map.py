@@ -3,23 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from cfdb.compute.ratings import Floats
-
-Singles = NDArray[np.float32]
+from cfdb.compute.matrices import Floats, Singles
 
 DIMENSIONS = 16
 POWER_STEPS = 3
 FAME_BANDS = 40
 DAMPING = 10.0
-
-
-def pattern(matrix: csr_array) -> csr_array:
-    """A one wherever the matrix stores an entry."""
-    ones = np.ones(matrix.nnz, np.float32)
-    return csr_array((ones, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
 def fame_rank(popularity: Floats) -> Floats:

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from cfdb.compute.heaps import Heaps, Quota, empty_heaps, floor, offer
-from cfdb.compute.ratings import Floats, Indices
+from cfdb.compute.matrices import Floats, Indices, with_values
 from cfdb.compute.search import Advance, Search, Sparse, Store, split, unpack
 from cfdb.compute.similarity import Formula, Vectors, divisor, score
 from cfdb.compute.threads import compiled, map_in_threads
@@ -57,8 +56,7 @@ class TiledSearch(Search):
 
         def prepare(ids: Indices) -> _Block:
             part = matrix[ids]
-            values = part.data.astype(self._weights.dtype, copy=False)
-            part = csr_array((values, part.indices, part.indptr), part.shape)
+            part = with_values(part, part.data.astype(self._weights.dtype, copy=False))
             return _Block(ids, vectors.sizes[ids], unpack(part), unpack(part.tocsc()))
 
         self._blocks = map_in_threads(prepare, self.blocks)

@@ -13,9 +13,9 @@ from itertools import pairwise
 import numpy as np
 from scipy.sparse import csr_array
 
-from cfdb.compute.footprints import Footprints, Singles
+from cfdb.compute.footprints import Footprints
+from cfdb.compute.matrices import Floats, Singles
 from cfdb.compute.posteriors import update_posteriors
-from cfdb.compute.ratings import Floats
 from cfdb.compute.threads import map_in_threads
 
 MAX_COORDINATES = 32

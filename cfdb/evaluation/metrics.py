@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cfdb.compute.ratings import Floats
+from cfdb.compute.matrices import Floats
 
 # Standard errors on each side of a 95% interval.
 Z = 1.96

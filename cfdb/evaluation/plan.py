@@ -1,18 +1,13 @@
 """What to hold out and how to score it."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 
+from cfdb.choices import require_choice
 from cfdb.errors import InvalidInput
 from cfdb.limits import MAX_RESULTS
 
 METHODS = ("hybrid", "linear", "factors", "user", "item", "baseline")
 SPLITS = ("random", "per-user", "time")
-
-
-def require_choice(value: object, choices: Collection[str], name: str) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise InvalidInput(f"{name} must be one of {', '.join(choices)}, not {value!r:.60}.")
 
 
 @dataclass(frozen=True)

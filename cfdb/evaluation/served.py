@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from cfdb.compute.ratings import Floats
+from cfdb.compute.matrices import Floats
 from cfdb.connection import Link, Row
 from cfdb.schema.settings import Settings
 

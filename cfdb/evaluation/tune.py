@@ -10,12 +10,13 @@ from typing import Any
 
 import pandas as pd
 
+from cfdb.choices import require_choice
 from cfdb.connection import Link
 from cfdb.errors import InvalidInput
 from cfdb.evaluation.deadline import OutOfTime, TimedLink
 from cfdb.evaluation.holdout import Holdout, hold_out
 from cfdb.evaluation.metrics import Z
-from cfdb.evaluation.plan import Plan, require_choice
+from cfdb.evaluation.plan import Plan
 from cfdb.evaluation.scratch import undone
 from cfdb.evaluation.served import predicts
 from cfdb.evaluation.trials import PREDICTION_ONLY, Outcome, Panel, gain, values

@@ -12,11 +12,40 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from cfdb.connection import Link
 from cfdb.errors import InvalidInput
 from cfdb.ingest.column import from_objects
 from cfdb.ingest.guard import guard_cell
 
 _BATCH_ROWS = 65_536
+_MOMENT = pa.timestamp("us", "UTC")
+_COLUMNS = {
+    "ratings": {
+        "user_id": pa.string(),
+        "item_id": pa.string(),
+        "rating": pa.float64(),
+        "rated_at": _MOMENT,
+    },
+    "items": {
+        "item_id": pa.string(),
+        "title": pa.string(),
+        "tags": pa.list_(pa.string()),
+        "available": pa.bool_(),
+        "weight": pa.float64(),
+        "created_at": _MOMENT,
+    },
+}
+
+
+def read_table(link: Link, name: str) -> pa.Table:
+    schema = pa.schema(_COLUMNS[name])
+    query = f"SELECT {', '.join(schema.names)} FROM cfdb.{name} ORDER BY 1, 2"
+    with link.transaction():
+        batches = [
+            pa.record_batch(list(zip(*rows, strict=True)), schema=schema)
+            for rows in link.pages(query, _BATCH_ROWS)
+        ]
+    return pa.Table.from_batches(batches, schema)
 
 
 def write_table(table: pa.Table, path: str | os.PathLike[str]) -> None:

@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cfdb.choices import refuse_unknown
 from cfdb.errors import InvalidInput
 from cfdb.ingest.column import Column, cell_text
 from cfdb.ingest.names import ITEM_ROLES
 from cfdb.ingest.numbers import read_numbers
-from cfdb.ingest.options import ItemOptions, Source, refuse_unknown, spelled
+from cfdb.ingest.options import ItemOptions, Source, spelled
 from cfdb.ingest.sheet import HeaderSearch, Sheet
 from cfdb.ingest.sources import opened
 from cfdb.ingest.times import read_times

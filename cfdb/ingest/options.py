@@ -1,10 +1,8 @@
 """The options of `load` and `load_items`. None means the same as leaving one out."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict
-
-from cfdb.errors import InvalidInput
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,9 +44,3 @@ class ItemOptions(FileOptions, total=False):
 def spelled(option: str) -> str:
     """An option as messages name it, for Python and for the command line."""
     return f"{option}= (--{option.replace('_', '-')})"
-
-
-def refuse_unknown(options: Collection[str], known: Collection[str]) -> None:
-    for option in options:
-        if option not in known:
-            raise InvalidInput(f"Unknown option {option!r}. Choose from {', '.join(known)}.")

@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from cfdb.choices import refuse_unknown, require_choice
 from cfdb.errors import InvalidInput
 from cfdb.ingest.layouts import Rows, read_long, read_matrix
 from cfdb.ingest.names import COUNT_ROLES, RATING_ROLES
-from cfdb.ingest.options import Layout, RatingOptions, Source, refuse_unknown
+from cfdb.ingest.options import Layout, RatingOptions, Source
 from cfdb.ingest.rating_cells import RatingReader
 from cfdb.ingest.sheet import HeaderSearch
 from cfdb.ingest.sources import opened
@@ -58,8 +59,7 @@ def read_ratings(
 
 def _read_rows(source: Source, reader: RatingReader) -> Rows:
     layout = reader.options.get("layout") or "long"
-    if layout not in get_args(Layout):
-        raise InvalidInput(f"Unknown layout {layout!r}. Choose from {', '.join(get_args(Layout))}.")
+    require_choice(layout, get_args(Layout), "layout")
     roles = COUNT_ROLES if reader.implicit else RATING_ROLES
     search = HeaderSearch(roles, reader.options, is_matrix=layout != "long")
     with opened(source, reader.options, search) as sheet:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any, Literal, Unpack
 
+from cfdb.choices import require_choice
 from cfdb.errors import InvalidInput
 from cfdb.ingest.options import ItemOptions, RatingOptions, Source
 from cfdb.progress import stage
@@ -68,8 +69,7 @@ class Admin(Base):
 
         settings = self.settings()
         implicit = settings["feedback"] == "implicit"
-        if mode not in ("update", "add", "replace"):
-            raise InvalidInput(f"mode must be update, add or replace, not {mode!r}.")
+        require_choice(mode, ("update", "add", "replace"), "mode")
         if mode == "add" and not implicit:
             raise InvalidInput("Only counts can be added to, and feedback is explicit. Omit mode.")
         with stage("Reading the source", progress):

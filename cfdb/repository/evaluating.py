@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
+from cfdb.choices import refuse_unknown
 from cfdb.errors import InvalidInput
 from cfdb.evaluation.plan import METHODS, Plan
-from cfdb.ingest.options import refuse_unknown
 from cfdb.repository.arguments import flag, integer, list_of, number, text
 from cfdb.repository.base import Base
 from cfdb.schema.names import checked_schema

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Set, Sized
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
+from cfdb.choices import refuse_unknown
 from cfdb.errors import InvalidInput
-from cfdb.ingest.options import refuse_unknown
 from cfdb.repository.arguments import Filters, Id, ListOptions, entries
 from cfdb.repository.base import Base
 from cfdb.results import Contribution, Neighbor, Recommendation

@@ -17,7 +17,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import TypeEngine
 
-from cfdb.ingest.options import refuse_unknown
+from cfdb.choices import refuse_unknown
 from cfdb.repository.arguments import Id, ListOptions, typed
 from cfdb.schema.names import DEFAULT_SCHEMA, checked_schema
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
+from cfdb.compute.matrices import Floats
 from cfdb.compute.neighbors import Neighbors, find_neighbors
-from cfdb.compute.ratings import Floats
 from cfdb.connection import Link
 from cfdb.ingest import copy
 from cfdb.progress import stage

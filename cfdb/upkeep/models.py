@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 from cfdb.compute.factors import Factors
 from cfdb.compute.gray_sheep import find_gray_sheep
 from cfdb.compute.linear import SIGNAL_POWER
+from cfdb.compute.matrices import first_in_rows
 from cfdb.compute.ranking_blend import MAX_HISTORY, RankingModel, learn_ranking
-from cfdb.compute.ranking_trial import first_in_rows
 from cfdb.compute.rating_blend import RatingModel, learn_rating_model
 from cfdb.connection import Link
 from cfdb.ingest import copy

@@ -38,14 +38,14 @@ def test_tiny_data_gives_a_finite_model_or_popularity(seed):
     model = learn_ranking(from_table(table, implicit=seed % 2 == 1))
     assert model.weights.shape == (shape[1], shape[1])
     assert np.isfinite([*model.weights.data, *astuple(model)[1:]]).all()
-    assert model.linear == model.beats_baseline
+    assert bool(model.weights.nnz) == model.beats_baseline
 
 
 def test_falls_back_to_popularity_when_no_two_users_share_an_item():
     table = np.where(np.arange(40)[:, None] == np.arange(400) // 10, 5, np.nan)
     model = learn_ranking(from_table(table))
     assert not model.beats_baseline
-    assert (model.weights.nnz, model.linear, model.user, model.popular) == (0, 0, 0, 1)
+    assert (model.weights.nnz, model.user, model.popular) == (0, 0, 1)
 
 
 def test_row_order_does_not_matter():

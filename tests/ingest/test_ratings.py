@@ -127,7 +127,7 @@ def test_a_scale_or_missing_settles_doubtful_values(saved):
         ("user,x,y\na,0,4\nb,5,0\n", WIDE, "row 2, column 'x'.*--missing"),
         ("x,y\n4,1\n4,2\n", WIDE, "could hold ids or ratings"),
         (" \n", {}, "is empty"),
-        (LONG, {"layout": "wide"}, "Unknown layout"),
+        (LONG, {"layout": "wide"}, "layout must be one of"),
         (LONG, {"usr": "a"}, "Unknown option 'usr'"),
         (LONG, {"user": "who"}, "no single column 'who'"),
         (LONG, {"encoding": "klingon"}, "--encoding"),

@@ -60,7 +60,8 @@ def assert_found_and_repaired(rec, sql, statement, cache, name):
     truth.assert_exact(sql)
 
 
-def test_each_damaged_cache(crowded, sql):
+def test_each_damaged_cache(crowded, sql, monkeypatch):
+    monkeypatch.setattr("cfdb.upkeep.list_comparison._PAGE_ENTRIES", 20)
     crowded.configure(shilling_defense=False)
     for damage in DAMAGE:
         assert_found_and_repaired(crowded, sql, *damage)

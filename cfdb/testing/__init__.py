@@ -17,7 +17,7 @@ import pytest
 
 if TYPE_CHECKING:
     from cfdb import Recommender
-    from cfdb.repository.spare import Spare
+    from cfdb.testing.spare import Spare
 
 _FAST = {"fsync": "off", "synchronous_commit": "off", "full_page_writes": "off"}
 
@@ -109,7 +109,7 @@ def _cfdb_template(cfdb_server: str) -> Iterator[str]:
 
 @pytest.fixture(scope="session")
 def _cfdb_spare(cfdb_server: str, _cfdb_template: str) -> Iterator["Spare"]:
-    from cfdb.repository.spare import Spare
+    from cfdb.testing.spare import Spare
 
     with closing(Spare(lambda: _database(cfdb_server, _cfdb_template))) as spare:
         yield spare
