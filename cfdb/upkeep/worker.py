@@ -41,6 +41,7 @@ _MODEL_IS_DUE = f"""
 
 _CALM_STATE = f"SELECT version, edition FROM cfdb._global_totals WHERE NOT {_IN_RUSH}"
 _QUIET_SECONDS = 10
+_LONGEST_REST = 5.0
 
 
 class Worker:
@@ -118,7 +119,7 @@ class Worker:
         log.log(level, "applied %d pending changes in %.2f s", pending, seconds)
         # The rest leaves writers some of the machine. A change waits for the rebuild that just
         # missed it, this rest and the next rebuild: less than three of them.
-        return max(self._interval, 0.4 * seconds)
+        return max(self._interval, min(0.4 * seconds, _LONGEST_REST))
 
     def _rebuild(self, link: Link) -> float:
         # The lock's transaction only keeps a second worker from training the same model.

@@ -183,3 +183,16 @@ def test_an_alias_stands_for_its_item(shop, method):
     assert visitors[0] == visitors[1]
     shop.sql("INSERT INTO cfdb.ratings VALUES (%s, 'old-second', 5)", [FAN])
     assert not {second, "old-second"} & set(ids(rec.recommend(FAN, 1000, method=method)))
+
+
+def test_a_short_list_by_rating_heads_the_whole_ranking(open_shop, method):
+    for built in (True, False):
+        shop = open_shop(built=built)
+        shop.sql("INSERT INTO cfdb._gray_sheep VALUES ('u1', 0.9) ON CONFLICT DO NOTHING")
+        for options in shop.orders(method)[1:]:
+            for user in ["stranger", *(f"u{number}" for number in range(12))]:
+                everything = shop.rec.recommend(user, ITEMS, include_seen=True, **options)
+                for n in (1, 12):
+                    assert (
+                        shop.rec.recommend(user, n, include_seen=True, **options) == everything[:n]
+                    )

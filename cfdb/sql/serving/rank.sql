@@ -63,22 +63,3 @@ BEGIN
         WHERE EXISTS (SELECT FROM cfdb._is_offered(scored.item_id, f.tags) OFFSET 0)
         ORDER BY score DESC, item_id LIMIT size);
 END $$;
-
--- The `size` items of highest predicted rating, ordered before clipping. It scores the whole catalog.
-CREATE OR REPLACE FUNCTION cfdb._rank_by_rating(v cfdb._viewpoint, f cfdb._filter, size integer)
-RETURNS cfdb._ranked[] LANGUAGE plpgsql STABLE @by_index@ AS $$
-DECLARE
-    targets text[] := ARRAY(
-        SELECT item_id FROM cfdb._catalog
-        WHERE f.among IS NULL AND available AND (f.tags IS NULL OR tags && f.tags)
-        UNION ALL
-        SELECT id FROM unnest(f.among) id, cfdb._is_offered(id, f.tags)
-        EXCEPT SELECT unnest(f.hidden));
-BEGIN
-    RETURN ARRAY(
-        SELECT (item_id, cfdb._clipped(v, cfdb._rounded(sum(contribution))),
-                CASE WHEN bool_or(kind IN ('user', 'item', 'factors')) THEN v.method
-                     ELSE 'baseline' END)::cfdb._ranked
-        FROM cfdb._rating_parts(v, targets)
-        GROUP BY item_id ORDER BY cfdb._rounded(sum(contribution)) DESC, item_id LIMIT size);
-END $$;

@@ -1,4 +1,4 @@
--- Work is counted in joined ratings, of which PostgreSQL does about ten million a second.
+-- Work is counted in joined ratings, of which PostgreSQL does five to ten million a second.
 CREATE OR REPLACE FUNCTION cfdb._task_overhead() RETURNS float8
 LANGUAGE sql IMMUTABLE AS $$ SELECT 8000::float8 $$;
 
