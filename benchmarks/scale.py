@@ -1,35 +1,38 @@
-"""Generated ratings at a large size: `python -m benchmarks.scale [USERS ITEMS RATINGS]`."""
+"""Generated ratings at large sizes, each beside a tenth of it: `python -m benchmarks.scale [SIZE...]`."""
 
 import multiprocessing
 import resource
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import datasets, synthetic
 from benchmarks.harness import milliseconds, row, scratch, seconds, show
-from benchmarks.writing import megabytes, new_ratings, worker
+from benchmarks.writing import WRITERS, megabytes, new_ratings, worker
 from cfdb import Recommender
 
-SIZES = {"25M": (160_000, 60_000, 25_000_000), "1M x 5": (1_000_000, 200_000, 5_000_000)}
+# Users, items, ratings.
+SIZES = {"25M": (160_000, 60_000, 25_000_000), "1Mx5": (1_000_000, 200_000, 5_000_000)}
 WRITES_A_SECOND = 200
+TIMED_CALLS = 1020
+# The budget counts joined ratings, and the manual promises at least this many a millisecond.
+JOINED_A_MILLISECOND = 5000
 
 
-def write_file(path, size, count):
+def write_file(path, size):
     ratings = synthetic.generate(*size, 0)
     ratings.to_parquet(path)
-    return new_ratings(ratings, count, 0)
+    return new_ratings(ratings, 400_000, 0)
 
 
 def load_and_build(schema, path):
     with Recommender(schema=schema) as rec:
-        times = (
-            seconds(rec.load, path, build=False, progress=True),
-            seconds(rec.build, progress=True),
-        )
+        times = seconds(rec.load, path, build=False), seconds(rec.build)
     return *times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
@@ -39,61 +42,69 @@ def in_new_process(function, *arguments):
         return pool.apply(function, arguments)
 
 
+def median_recommend(rec, writes):
+    return np.median(milliseconds(rec.recommend, [user for user, _, _ in writes[:TIMED_CALLS]]))
+
+
 def movielens_median():
     ratings = datasets.load("ml-1m").ratings
     with scratch("small") as rec:
         rec.load(ratings)
-        return np.median(milliseconds(rec.recommend, [w[0] for w in new_ratings(ratings, 520, 0)]))
+        return median_recommend(rec, new_ratings(ratings, TIMED_CALLS, 0))
+
+
+@contextmanager
+def built(size):
+    """Gives the recommender, some writes to make, and its costs, which it also prints."""
+    with tempfile.TemporaryDirectory() as folder, scratch("scale") as rec:
+        path = Path(folder, "ratings.parquet")
+        writes = in_new_process(write_file, path, size)
+        load, build, gigabytes = in_new_process(load_and_build, rec.schema, path)
+        stored, recommend = megabytes(rec.schema), median_recommend(rec, writes)
+        rate = milliseconds(lambda write: rec.rate(*write), writes[:TIMED_CALLS])
+        neighbors = seconds(rec.build, learn=False)
+        print(
+            f"{size}: load {load:.1f} s, build {build:.1f} s, neighbor build {neighbors:.1f} s, "
+            f"{gigabytes:.2f} GB in Python, {stored:.0f} MB stored, recommend {recommend:.2f} ms, "
+            f"rate {np.median(rate):.1f} ms (p99 {np.percentile(rate, 99):.0f})",
+            flush=True,
+        )
+        yield rec, writes[TIMED_CALLS:], (load + build, gigabytes, recommend, rate, neighbors)
 
 
 def steady_writes(rec, writes, duration):
-    """The oldest that the backlog got, and the rate of writes that was kept up."""
-    with worker(rec) as (ages, _):
+    """The oldest that the backlog got, and the rate of writes that was kept up. Each write has its
+    appointed time, so one that is late makes the next ones hurry."""
+    count = int(duration * WRITES_A_SECOND)
+    with worker(rec) as (ages, _), ThreadPoolExecutor(WRITERS) as writers:
         started = time.monotonic()
-        for done, write in enumerate(writes, 1):
-            rec.rate(*write)
-            time.sleep(max(0, started + done / WRITES_A_SECOND - time.monotonic()))
-            if time.monotonic() - started > duration:
-                break
-        return max(ages), done / (time.monotonic() - started)
+
+        def write(number):
+            time.sleep(max(0, started + number / WRITES_A_SECOND - time.monotonic()))
+            rec.rate(*writes[number])
+
+        list(writers.map(write, range(count)))
+        return max(ages), count / (time.monotonic() - started)
 
 
-def run(size=SIZES["25M"], steady=True):
-    with tempfile.TemporaryDirectory() as folder, scratch("scale") as rec:
-        path = Path(folder, "ratings.parquet")
-        writes = in_new_process(write_file, path, size, 400_000)
-        load, build, gigabytes = in_new_process(load_and_build, rec.schema, path)
-        print(
-            f"{size}: load {load:.0f} s, build {build:.0f} s, {megabytes(rec.schema):.0f} MB stored"
-        )
-        recommend = np.median(milliseconds(rec.recommend, [user for user, _, _ in writes[:520]]))
-        rate = milliseconds(lambda write: rec.rate(*write), writes[:520])
-        print(f"rate: median {np.median(rate):.1f} ms")
-        rows = [
-            row("load and build against 20 minutes", load + build, 1200, "s", 1),
-            row("peak memory against 6 GB", gigabytes, 6, "GB", 1),
-            row("recommend against MovieLens 1M's", recommend, movielens_median(), "ms", 1 / 2),
-            # The budget counts joined ratings, at five million a second.
-            row(
-                "p99 of rate against its budget",
-                np.percentile(rate, 99),
-                rec.settings()["write_budget"] / 5e3,
-                "ms",
-                1,
-            ),
-        ]
-        show(rows)
-        if steady:
-            neighbors = seconds(rec.build, learn=False)
-            age, kept_up = steady_writes(rec, writes[520:], 3.2 * neighbors)
-            print(f"kept up {kept_up:.0f} writes a second")
-            rows.append(
-                row("oldest backlog against one neighbor build", age, neighbors, "s", 1 / 3)
-            )
-            show(rows[-1:])
-    return rows
+def run(size, movielens):
+    with built(tuple(number // 10 for number in size)):
+        pass
+    with built(size) as (rec, writes, (setup, gigabytes, recommend, rate, neighbors)):
+        budget = rec.settings()["write_budget"] / JOINED_A_MILLISECOND
+        # Long enough for a backlog to outlast the target.
+        age, kept_up = steady_writes(rec, writes, 3.5 * neighbors)
+    print(f"kept up {kept_up:.0f} writes a second")
+    return [
+        row("load and build against 20 minutes", setup, 1200, "s", 1),
+        row("peak memory against 6 GB", gigabytes, 6, "GB", 1),
+        row("recommend against MovieLens 1M's", recommend, movielens, "ms", 1 / 2),
+        row("p99 of rate against its budget", np.percentile(rate, 99), budget, "ms", 1),
+        row("oldest backlog against one neighbor build", age, neighbors, "s", 1 / 3),
+    ]
 
 
 if __name__ == "__main__":
-    numbers = [int(word) for word in sys.argv[1:] if word != "--no-steady-writes"]
-    run(tuple(numbers) or SIZES["25M"], "--no-steady-writes" not in sys.argv)
+    reference = movielens_median()
+    for name in sys.argv[1:] or SIZES:
+        show(run(SIZES[name], reference))

@@ -10,11 +10,13 @@ _REBUILD_START = 2e6
 _REBUILD_PER_RATING = 6
 _REBUILD_PER_ENTITY = 300
 _REBUILD_PER_PAIR = 0.02
+# Counted as tasks done for nothing, so that one dear task does not speak for the whole queue.
+_BENEFIT_OF_DOUBT = 20
 
 # A spread is cheap itself, but queues many entities of the other side.
 _BACKLOG = """
     SELECT CASE WHEN task = 'spread' THEN other ELSE side END,
-           sum(CASE WHEN task = 'spread' THEN 300 * work ELSE 2 * work END),
+           sum(CASE WHEN task = 'spread' THEN 300 * work ELSE greatest(2 * work, %s) END),
            max(totals.n), max(entities)
     FROM cfdb._global_totals totals,
          LATERAL (VALUES ('user', 'item', users), ('item', 'user', items)) sides (side, other, entities)
@@ -36,9 +38,9 @@ def fold(link: Link) -> datetime:
 
 def refresh(link: Link, *, may_rebuild: bool = True) -> None:
     """Applies everything committed before the call. What is written meanwhile may stay queued."""
-    until, done = fold(link), True
-    while done:
-        if sides := _cheaper_to_rebuild(link, until):
+    until, tasks, work = fold(link), _BENEFIT_OF_DOUBT, 0.0
+    while True:
+        if sides := _cheaper_to_rebuild(link, until, work / tasks):
             if not may_rebuild:
                 return
             from cfdb.upkeep.lists import rebuild_lists
@@ -52,14 +54,18 @@ def refresh(link: Link, *, may_rebuild: bool = True) -> None:
             vacuum(link, ["ratings", *churned] if settled else churned)
         with link.transaction():
             link.run("SELECT cfdb._lock_upkeep()")
-            done = link.value("SELECT cfdb._work_off(%s, %s)", [until, _SLICE])
+            done, spent = link.rows("SELECT * FROM cfdb._work_off(%s, %s)", [until, _SLICE])[0]
+        if not done:
+            return
+        tasks, work = tasks + done, work + spent
 
 
-def _cheaper_to_rebuild(link: Link, until: datetime) -> list[str]:
-    """A rebuild also clears what was queued later, so that work counts in its favor."""
+def _cheaper_to_rebuild(link: Link, until: datetime, usual_work: float) -> list[str]:
+    """A rebuild also clears what was queued later, so that work counts in its favor. The queue's
+    own figures are low guesses, which `usual_work`, that of the tasks done so far, corrects."""
     return [
         side
-        for side, work, ratings, entities in link.rows(_BACKLOG, [until])
+        for side, work, ratings, entities in link.rows(_BACKLOG, [usual_work, until])
         if work
         > _REBUILD_START
         + _REBUILD_PER_RATING * ratings

@@ -1,9 +1,11 @@
 """What one commit does, and what it leaves for later."""
 
 import random
+from unittest.mock import patch
 
 import pytest
 
+from cfdb.upkeep import lists
 from tests.writes import truth
 from tests.writes.truth import INSERT
 
@@ -66,4 +68,18 @@ def test_one_item_that_everyone_rated(rec, sql):
     rec.refresh()
     assert sql(holding) == [(users,)]
     assert max(sql(entries)[0]) <= 2 * k * users
+    assert rec.check().ok
+
+
+def test_refresh_turns_to_a_rebuild_when_tasks_prove_dearer_than_guessed(rec, sql):
+    rec.configure(k=4, write_budget=0)
+    # The lone ratings make the average item look rare, though all users share one.
+    sql("""INSERT INTO cfdb.ratings SELECT 'u' || n, item, 5
+           FROM generate_series(1, 4000) n, unnest(ARRAY['hit', 'lone' || n]) item""")
+    rec.refresh()
+    sql("UPDATE cfdb.ratings SET rating = 4 WHERE item_id ~ '^lone[12]..$'")
+    with patch.object(lists, "rebuild_lists", wraps=lists.rebuild_lists) as rebuild:
+        rec.refresh()
+    assert any("user" in call.args[2] for call in rebuild.call_args_list)
+    assert not truth.pending(sql)
     assert rec.check().ok

@@ -75,8 +75,9 @@ CREATE OR REPLACE FUNCTION cfdb._@side@_similarities(
         FROM dots FULL JOIN cfdb._@side@_totals ON @side@_id = dots.id WHERE scan_all
         UNION ALL
         SELECT dots.*, n, mean, norm, spread, adjusted_norm, floor
-        FROM dots LEFT JOIN LATERAL (SELECT * FROM cfdb._@side@_totals WHERE @side@_id = dots.id OFFSET 0) t
-                  ON true
+        -- In order, successive lookups share their pages.
+        FROM (SELECT * FROM dots ORDER BY id OFFSET 0) dots
+        LEFT JOIN LATERAL (SELECT * FROM cfdb._@side@_totals WHERE @side@_id = dots.id OFFSET 0) t ON true
         WHERE NOT scan_all
     ), pairs AS (
         -- An old norm with new ratings gives nonsense, so unfolded changes are read here too.

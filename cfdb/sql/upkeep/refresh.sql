@@ -1,18 +1,19 @@
 -- Runs the tasks queued up to `until`, oldest first, stopping once `max_work` is spent.
--- Returns how many it ran. Needs the upkeep lock.
-CREATE OR REPLACE FUNCTION cfdb._work_off(until timestamptz, max_work float8) RETURNS bigint
-LANGUAGE plpgsql @by_index@ AS $$
+-- Needs the upkeep lock.
+CREATE OR REPLACE FUNCTION cfdb._work_off(
+    until timestamptz, max_work float8, OUT done bigint, OUT spent float8
+) LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     job cfdb._queue;
-    done bigint := 0;
 BEGIN
-    WHILE max_work > 0 LOOP
+    done := 0;
+    spent := 0;
+    WHILE spent < max_work LOOP
         SELECT * INTO job FROM cfdb._queue WHERE queued_at <= until ORDER BY queued_at LIMIT 1;
         EXIT WHEN NOT FOUND;
-        max_work := max_work - cfdb._run_task(job, 'Infinity');
+        spent := spent + cfdb._run_task(job, 'Infinity');
         done := done + 1;
     END LOOP;
-    RETURN done;
 END $$;
 
 -- Applies pending writes by SQL alone: all of them, or about `max_work` worth.

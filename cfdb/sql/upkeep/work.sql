@@ -2,10 +2,11 @@
 CREATE OR REPLACE FUNCTION cfdb._task_overhead() RETURNS float8
 LANGUAGE sql IMMUTABLE AS $$ SELECT 8000::float8 $$;
 
--- Finding one entity's neighbors: its own entries, the ratings joined, and the candidates closed.
+-- Finding one entity's neighbors: its own entries, the ratings joined, and the candidates' totals,
+-- which are looked up one by one or else scanned whole.
 CREATE OR REPLACE FUNCTION cfdb._search_work(entries float8, joined float8, entities float8)
 RETURNS float8 LANGUAGE sql IMMUTABLE AS $$
-    SELECT cfdb._task_overhead() + 20 * entries + joined + 5 * least(joined, entities)
+    SELECT cfdb._task_overhead() + 20 * entries + joined + 5 * least(4 * joined, entities)
 $$;
 
 CREATE OR REPLACE FUNCTION cfdb._splice_work(lists float8, k integer) RETURNS float8
