@@ -28,7 +28,8 @@ _HEARTBEAT = """
 # More users are waiting than writers would get through, so they stop trying for a while.
 _NOTE_RUSH = """
     UPDATE cfdb._worker SET rush_until = CASE WHEN rush THEN clock_timestamp() + interval '10 s' END
-    FROM (SELECT count(*) > 8 AS rush FROM cfdb._queue WHERE task = 'neighbors' AND side = 'user') waiting
+    FROM (SELECT EXISTS (SELECT FROM cfdb._queue WHERE task = 'neighbors' AND side = 'user' OFFSET 8)
+                 AS rush) waiting
     WHERE rush OR rush_until IS NOT NULL RETURNING rush"""
 
 _IN_RUSH = "EXISTS (SELECT FROM cfdb._worker WHERE rush_until > clock_timestamp())"
@@ -95,6 +96,7 @@ class Worker:
 
     def _beat(self, link: Link) -> float:
         link.call(_HEARTBEAT, [10])
+        link.call(_NOTE_RUSH)  # The other jobs can wait long for the upkeep lock.
         return 2.0
 
     def _fold(self, link: Link) -> float:

@@ -25,16 +25,20 @@ FROM cfdb.settings, (
            coalesce(folded.total, 0) + coalesce(pending.total, 0) AS total,
            least(folded.low, pending.low) AS low,
            greatest(folded.high, pending.high) AS high,
-           greatest(coalesce(folded.users, 0) + pending.users, 1) AS users,
+           -- It only scales popularity, so a long log is searched for newcomers only if they could matter.
+           greatest(coalesce(folded.users, 0) + CASE
+               WHEN pending.writes = 0 OR pending.writes BETWEEN 100 AND folded.users / 4 THEN 0
+               ELSE (SELECT count(DISTINCT user_id) FROM cfdb._changes change
+                     WHERE user_id > '' AND user_id NOT IN (SELECT user_id FROM cfdb._set_aside)
+                       AND (SELECT n FROM cfdb._user_totals WHERE user_id = change.user_id) IS NULL)
+           END, 1) AS users,
            coalesce(folded.version, 0) AS version,
            coalesce(folded.writes, 0) + pending.writes AS writes,
            pending.writes AS unfolded
     FROM (
         SELECT sum(sign) AS n, sum(sign * rating::numeric) AS total, min(rating) AS low,
-               max(rating) AS high, count(*) AS writes,
-               count(DISTINCT user_id) FILTER (
-                   WHERE (SELECT n FROM cfdb._user_totals WHERE user_id = change.user_id) IS NULL) AS users
-        FROM cfdb._changes change
+               max(rating) AS high, count(*) AS writes
+        FROM cfdb._changes
         WHERE user_id > '' AND user_id NOT IN (SELECT user_id FROM cfdb._set_aside)
     ) pending LEFT JOIN (SELECT * FROM cfdb._global_totals WHERE singleton LIMIT 1) folded ON true
 ) seen;
