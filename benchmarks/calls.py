@@ -2,7 +2,8 @@
 
 Each time is a median in milliseconds. The floor of a light call is a primary-key SELECT through the
 same client (for a write, an upsert into a plain table). The floor of a bulk call is one scan of the
-ratings. The floor of a command is starting Python and importing the driver.
+ratings. The floor of a command is starting Python and importing the driver. `tune` is left out,
+as it takes the time that it is given, and so is `grant`, which needs a role.
 """
 
 import asyncio
@@ -108,29 +109,37 @@ def command(schema, method, arguments, options):
     return 1000 * seconds(subprocess.run, words, check=True, capture_output=True)
 
 
-def time_light_calls(rec, ratings, commands):
+def count_calls(user, item, users):
+    """The same under implicit feedback."""
+    return {
+        "recommend from counts": ("recommend", [user], {}, f"recommend('{user}')"),
+        "record": ("record", [user, item], {}, f"record('{user}', '{item}')"),
+    }
+
+
+def time_floors(rec, commands):
+    with connect() as connection:
+        connection.execute(f"CREATE TABLE {rec.schema}.plain (id int PRIMARY KEY, rating float8)")
+        upsert = f"INSERT INTO {rec.schema}.plain VALUES (1, 4) ON CONFLICT (id) DO UPDATE SET rating = 4"
+        select = f"SELECT * FROM {rec.schema}.plain WHERE id = 1"
+        yield {"call": "floor: write", "sql": median(lambda: connection.execute(upsert))}
+        yield {"call": "floor: read", "sql": median(lambda: connection.execute(select))}
+    if commands:
+        start = [sys.executable, "-c", "import psycopg"]
+        yield {"call": "floor: start", "command": median(lambda: subprocess.run(start, check=True))}
+        usage = [sys.executable, "-m", "cfdb", "--help"]
+        yield {"call": "--help", "command": median(lambda: subprocess.check_output(usage))}
+
+
+def time_light_calls(rec, ratings, calls, commands):
     activity = ratings["user_id"].astype(str).value_counts()
     item = str(ratings["item_id"].iloc[len(ratings) // 2])
     sample = activity.sample(20, random_state=0).index.tolist()
     with connect() as connection, asyncio.Runner() as loop:
         waiting = AsyncRecommender(schema=rec.schema)
-        connection.execute(f"CREATE TABLE {rec.schema}.plain (id int PRIMARY KEY, rating float8)")
-        upsert = f"INSERT INTO {rec.schema}.plain VALUES (1, 4) ON CONFLICT (id) DO UPDATE SET rating = 4"
-        start = [sys.executable, "-c", "import psycopg"]
-        for name, sql in (
-            ("write", upsert),
-            ("read", f"SELECT * FROM {rec.schema}.plain WHERE id = 1"),
-        ):
-            yield {
-                "call": f"floor: {name}",
-                "sql": median(lambda sql=sql: connection.execute(sql)),
-                "command": median(lambda: subprocess.run(start, check=True), 1)
-                if commands
-                else None,
-            }
         for kind, share in (("light", 0.75), ("heavy", 0.01)):
             user = activity.index[int(share * len(activity))]
-            for name, (method, arguments, options, sql) in light_calls(user, item, sample).items():
+            for name, (method, arguments, options, sql) in calls(user, item, sample).items():
                 if kind == "heavy" and user not in arguments:
                     continue
 
@@ -157,6 +166,12 @@ def time_single_calls(rec, ratings, folder):
     engine = create_engine("postgresql+psycopg://", creator=lambda: connect())
     scan = f"SELECT user_id, avg(rating) FROM {rec.schema}.ratings GROUP BY 1"
     catalog = pd.DataFrame({"item_id": ratings["item_id"].astype(str).unique()})
+    reviews = f"{rec.schema}.reviews"
+    with connect() as connection:
+        connection.execute(
+            f"""CREATE TABLE {reviews} AS SELECT * FROM {rec.schema}.ratings LIMIT 20000;
+                ALTER TABLE {reviews} ADD PRIMARY KEY (user_id, item_id), ADD title text"""
+        )
     for name, call in {
         "floor: scan": lambda: pd.read_sql(scan, engine),
         "load_items": lambda: rec.load_items(catalog.assign(title="Item " + catalog["item_id"])),
@@ -175,27 +190,37 @@ def time_single_calls(rec, ratings, folder):
         "duplicates": rec.duplicates,
         "audit": rec.audit,
         "export": lambda: rec.export(Path(folder, "ratings.parquet")),
+        "export_items": lambda: rec.export_items(Path(folder, "items.parquet")),
         "evaluate": rec.evaluate,
+        "follow 20,000 rows": lambda: rec.follow(reviews, rating="rating"),
+        "follow_items": lambda: rec.follow_items(reviews, title="title"),
+        "unfollow": lambda: rec.unfollow(reviews),
+        "migrate": rec.migrate,
+        "uninstall": rec.uninstall,
     }.items():
         yield {"call": name, "python": 1000 * seconds(call)}
 
 
 def run(shapes=tuple(SHAPES)):
     for shape in shapes:
-        ratings = synthetic.generate(*SHAPES[shape], 1)
+        ratings, commands = synthetic.generate(*SHAPES[shape], 1), shape == shapes[0]
         with scratch(shape) as rec, tempfile.TemporaryDirectory() as folder:
             rows = [
                 {"call": "load", "python": 1000 * seconds(rec.load, ratings, build=False)},
                 {"call": "build", "python": 1000 * seconds(rec.build)},
-                *time_light_calls(rec, ratings, commands=shape == shapes[0]),
+                *time_floors(rec, commands),
+                *time_light_calls(rec, ratings, light_calls, commands),
                 *time_single_calls(rec, ratings, folder),
             ]
+        with scratch(shape) as rec:
+            rec.configure(feedback="implicit")
+            rec.load(ratings)
+            rows += time_light_calls(rec, ratings, count_calls, commands)
         table = pd.DataFrame(rows).set_index("call").astype(float).dropna(axis=1, how="all")
         print(
             f"\n{shape} {SHAPES[shape]}\n{table.to_string(float_format='%.2f', na_rep='')}",
             flush=True,
         )
-    return []
 
 
 if __name__ == "__main__":

@@ -8,11 +8,21 @@ import pytest
 
 from cfdb import Recommender
 from cfdb.ingest import store
+from cfdb.upkeep import models
 from tests.writes import truth
 from tests.writes.truth import INSERT, assert_exact, eventually, frame
 
 WAITING = """SELECT count(*) FROM pg_stat_activity
              WHERE datname = current_database() AND wait_event_type = 'Lock'"""
+
+
+def two_tastes():
+    rng = random.Random(0)
+    return [
+        (f"p{user:03}", f"i{item}", 5 if (user + item) % 2 else 1)
+        for user in range(200)
+        for item in rng.sample(range(20), 12)
+    ]
 
 
 def load(rec):
@@ -65,12 +75,7 @@ def test_no_reader_sees_an_empty_cache_and_no_write_is_missed(
 
 def test_users_forgotten_at_every_step_of_a_build_stay_forgotten(rec, sql, before_each_statement):
     rec.configure(k=2, write_budget=0, shilling_defense=True)
-    rng = random.Random(0)
-    rec.rate_many(
-        (f"p{user:03}", f"i{item}", 5 if (user + item) % 2 else 1)
-        for user in range(200)
-        for item in rng.sample(range(20), 12)
-    )
+    rec.rate_many(two_tastes())
     rec.dismiss("p000", "i1")
     rec.trust("p001", False)
     rec.build()
@@ -97,6 +102,26 @@ def test_users_forgotten_at_every_step_of_a_build_stay_forgotten(rec, sql, befor
     assert "_user_factors" in truth.tables_naming(sql, "p199")
     rec.refresh()
     assert rec.check().problems == []
+
+
+@pytest.mark.parametrize("separator", [";", "; COMMIT; BEGIN;"], ids=["together", "apart"])
+def test_a_user_who_returns_during_a_build_gets_nothing_of_their_past(
+    rec, sql, monkeypatch, separator
+):
+    rec.load(frame(two_tastes()))
+    assert "_user_factors" in truth.tables_naming(sql, "p002")
+    find = models.find_gray_sheep
+
+    def return_while_training(ratings):
+        sql(
+            f"BEGIN; SELECT cfdb.forget('p002'){separator} SELECT cfdb.rate('p002', 'i1', 3); COMMIT"
+        )
+        return find(ratings)
+
+    monkeypatch.setattr(models, "find_gray_sheep", return_while_training)
+    rec.build()
+    assert "_user_factors" not in truth.tables_naming(sql, "p002")
+    assert "_user_factors" in truth.tables_naming(sql, "p003")
 
 
 def test_a_build_in_the_callers_transaction_beside_another(crowded, sql, connect):

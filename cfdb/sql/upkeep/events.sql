@@ -58,22 +58,30 @@ LANGUAGE sql @by_scan@ AS $$
     UPDATE cfdb._global_totals SET edition = edition + 1;
 $$;
 
--- Drops the single rows that builds keep about these users.
-CREATE OR REPLACE FUNCTION cfdb._drop_user_rows(ids text[]) RETURNS void
+CREATE OR REPLACE FUNCTION cfdb._drop_learned_rows(ids text[]) RETURNS void
 LANGUAGE sql AS $$
     DELETE FROM cfdb._user_factors WHERE user_id = ANY (ids);
     DELETE FROM cfdb._gray_sheep WHERE user_id = ANY (ids);
+$$;
+
+-- Drops the single rows that builds keep about these users.
+CREATE OR REPLACE FUNCTION cfdb._drop_user_rows(ids text[]) RETURNS void
+LANGUAGE sql AS $$
+    SELECT cfdb._drop_learned_rows(ids);
     DELETE FROM cfdb._flagged_users WHERE user_id = ANY (ids);
     DELETE FROM cfdb._top_lists WHERE user_id = ANY (ids);
 $$;
 
--- A build stores what it read a while ago, which may name users forgotten since.
+-- A build stores what it read a while ago, which may name users forgotten since. One who has come
+-- back under the same id was born after the model, and gets nothing from it.
 CREATE OR REPLACE FUNCTION cfdb._drop_vanished_user_rows() RETURNS void
 LANGUAGE sql @by_scan@ AS $$
     SELECT cfdb._drop_user_rows(ARRAY(
         (SELECT user_id FROM cfdb._user_factors UNION ALL SELECT user_id FROM cfdb._gray_sheep
          UNION ALL SELECT user_id FROM cfdb._flagged_users)
         EXCEPT SELECT user_id FROM cfdb._user_totals));
+    SELECT cfdb._drop_learned_rows(ARRAY(
+        SELECT user_id FROM cfdb._user_totals WHERE born > (SELECT version FROM cfdb._model)));
     SELECT cfdb._review_standing(ARRAY(SELECT user_id FROM cfdb._set_aside));
 $$;
 
@@ -107,6 +115,8 @@ BEGIN
     WHEN 'deleted' THEN
         IF side = 'user' THEN
             PERFORM cfdb._drop_user_rows(ids);
+            UPDATE cfdb._user_totals SET born = (SELECT version FROM cfdb._global_totals WHERE singleton)
+            WHERE user_id = ANY (ids);
             -- Stored lists hold the votes of neighbors, unless the model gives those no weight.
             UPDATE cfdb._global_totals SET edition = edition + 1
             WHERE singleton AND NOT EXISTS (SELECT FROM cfdb._model WHERE user_relevance = 0);
