@@ -263,8 +263,22 @@ def test_a_similarity_threshold_holds_in_both_engines(rec, sql):
     everything = "TABLE cfdb.user_neighbors ORDER BY 1, 2"
     expected = [row for row in sql(everything) if row[2] >= 0.4]
     assert 0 < len(expected) < len(sql(everything))
+    with pytest.raises(InvalidInput, match="from 0 to 1"):
+        rec.configure(min_similarity=2)
     rec.configure(min_similarity=0.4)
     assert sql(everything) == expected
     rec.rate_many(crowd(5, users=3))
     sql("SELECT cfdb.refresh()")
+    assert rec.check().ok
+
+
+def test_a_merge_into_a_mistyped_id_can_be_turned_back(rec, sql):
+    rec.put_item("dune", title="Dune")
+    rec.rate_many([("ada", "dune", 5), ("bob", "dune", 4), ("bob", "heat", 2)])
+    before = rec.recommend("cy")
+    rec.merge_items("dune", "dnue")
+    assert ids(rec.recommend("cy", 1)) == ["dnue"]
+    rec.merge_items("dnue", "dune")
+    assert rec.recommend("cy") == before
+    assert sql("TABLE cfdb.item_aliases") == [("dnue", "dune")]
     assert rec.check().ok

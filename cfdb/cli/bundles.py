@@ -5,9 +5,24 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from typer import Option
+
+from cfdb.cli.app import note
 from cfdb.errors import InvalidInput
 
 Command = Callable[..., None]
+
+
+def repeated(meaning: str) -> Any:
+    """An option that is given once for each id or tag, since those may hold commas."""
+
+    def note_commas(values: list[str] | None) -> list[str] | None:
+        for value in values or []:
+            if "," in value:
+                note(f"Taking {value!r} as one value. For several, repeat the option.")
+        return values
+
+    return Option(help=f"{meaning}; repeat the option.", callback=note_commas)
 
 
 def taking(*bundles: Command) -> Callable[[Command], Command]:

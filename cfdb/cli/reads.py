@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from cfdb.cli.app import app, recommender
-from cfdb.cli.bundles import numbers_by_name, taking
+from cfdb.cli.bundles import numbers_by_name, repeated, taking
 from cfdb.cli.output import Format, Style, show_frame, show_record, show_rows
 from cfdb.errors import InvalidInput
 from cfdb.results import Contribution, Neighbor, Recommendation
@@ -16,9 +16,9 @@ Method = Annotated[str, Option(help="hybrid, user, item, linear, factors or base
 
 
 def filters(
-    tags: Annotated[list[str] | None, Option(help="Any of these; repeat the option.")] = None,
-    among: Annotated[list[str] | None, Option(help="Only these items; repeat it.")] = None,
-    exclude: Annotated[list[str] | None, Option(help="Not these items; repeat it.")] = None,
+    tags: Annotated[list[str] | None, repeated("Any of these")] = None,
+    among: Annotated[list[str] | None, repeated("Only these items")] = None,
+    exclude: Annotated[list[str] | None, repeated("Not these items")] = None,
 ) -> None: ...
 
 

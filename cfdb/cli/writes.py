@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from cfdb.cli.app import NEGATIVE_NUMBERS, app, note, recommender
+from cfdb.cli.bundles import repeated
 from cfdb.cli.output import printable
 
 When = Annotated[str | None, Option(help="An ISO date or time. Default: now.")]
@@ -46,7 +47,7 @@ def dismiss(user: str, item: str) -> None:
 def put_item(
     item: str,
     title: str | None = None,
-    tags: Annotated[list[str] | None, Option(help="Repeat the option for each tag.")] = None,
+    tags: Annotated[list[str] | None, repeated("Its tags")] = None,
     available: bool | None = None,
     weight: float | None = None,
     created_at: When = None,

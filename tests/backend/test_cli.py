@@ -200,3 +200,11 @@ def test_the_embedded_database(command):
         assert count.stdout == "6\n"
     finally:
         command("stop")
+
+
+def test_a_comma_stays_in_its_id_and_is_pointed_out(films, command, cfdb_url):
+    listing = "--url", cfdb_url, "recommend", "ada", "--exclude"
+    _, output, errors = command(*listing, "heat,solaris")
+    assert "heat" in output and "repeat the option" in errors
+    _, output, errors = command(*listing, "heat", "--exclude", "solaris")
+    assert "heat" not in output and not errors

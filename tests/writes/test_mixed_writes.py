@@ -123,6 +123,8 @@ class Writes(RuleBasedStateMachine):
     @rule(source=ITEMS, into=ITEMS)
     def merge_items(self, source, into):
         self.rec.merge_items(source, into)
+        if self.aliases.get(into) == source:
+            del self.aliases[into]
         source, into = self.aliases.get(source, source), self.aliases.get(into, into)
         if source != into:
             self.aliases = {a: into if to == source else to for a, to in self.aliases.items()}

@@ -19,6 +19,8 @@ DECLARE
 BEGIN
     -- Merges take turns, or two in opposite directions would leave a loop of aliases.
     LOCK TABLE cfdb.item_aliases IN SHARE ROW EXCLUSIVE MODE;
+    -- Merging an item into one of its own aliases gives it that id back.
+    DELETE FROM cfdb.item_aliases WHERE alias = "into" AND item_id = source;
     target := cfdb._item("into", 'into');
     source := cfdb._item(source, 'source');
     IF source = target THEN
