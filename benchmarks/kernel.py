@@ -11,6 +11,7 @@ from scipy.sparse import csr_array, csr_matrix, diags
 from sparse_dot_topn import sp_matmul_topn
 
 from benchmarks import datasets
+from benchmarks.harness import row, show
 from cfdb.compute.neighbors import find_neighbors
 from cfdb.compute.threads import usable_cores
 
@@ -59,15 +60,14 @@ CONTENDERS = {
 def _assert_equal(name, ours, theirs):
     """Rank by rank the similarities must match; tied neighbors may differ."""
     theirs = csr_array(theirs)
-    for row in range(theirs.shape[0]):
-        span = slice(*theirs.indptr[row : row + 2])
-        values = theirs.data[span][(theirs.indices[span] != row) & (theirs.data[span] > 0)]
-        expected = ours.similarities[ours.indptr[row] : ours.indptr[row + 1]]
+    for owner in range(theirs.shape[0]):
+        span = slice(*theirs.indptr[owner : owner + 2])
+        values = theirs.data[span][(theirs.indices[span] != owner) & (theirs.data[span] > 0)]
+        expected = ours.similarities[ours.indptr[owner] : ours.indptr[owner + 1]]
         np.testing.assert_allclose(np.sort(values)[::-1][:K], expected, atol=1e-5, err_msg=name)
 
 
 def run():
-    """One row, against the fastest peer. `target` is the least speed-up, peer / ours."""
     ratings = datasets.load("ml-1m").ratings
     cells = tuple(
         pd.factorize(ratings[side])[0].astype(np.int32) for side in ("user_id", "item_id")
@@ -87,13 +87,8 @@ def run():
         for pair in zip(found, theirs, strict=True):
             _assert_equal(name, *pair)
     fastest = min(seconds, key=seconds.get)
-    name = f"neighbor kernel against {fastest}"
-    return [{"name": name, "ours": ours, "peer": seconds[fastest], "unit": "s", "target": 2}]
+    return [row(f"neighbor kernel against {fastest}", ours, seconds[fastest], "s", 2)]
 
 
 if __name__ == "__main__":
-    for row in run():
-        print(
-            "{name}: {ours:.3f} {unit} and {peer:.3f} {unit}".format(**row),
-            f"({row['peer'] / row['ours']:.1f}x, target {row['target']}x)",
-        )
+    show(run())
