@@ -9,6 +9,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from cfdb import InvalidInput
+
 RANKING = ["hybrid", "user", "item", "linear", "factors", "baseline"]
 PREDICTING = ["hybrid", "user", "item", "factors", "baseline"]
 MEASURES = ["cosine", "pearson", "adjusted_cosine", "jaccard", "agreement"]
