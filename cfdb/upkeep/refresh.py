@@ -51,7 +51,7 @@ def refresh(link: Link, *, may_rebuild: bool = True) -> None:
             # So many writes leave the ratings unreadable from their indexes alone. While more keep
             # coming, mending that is wasted.
             settled = link.value("SELECT count(*) < 100 FROM cfdb._backlog")
-            vacuum(link, ["ratings", *churned] if settled else churned)
+            vacuum(link, ["ratings", *churned] if settled else churned, shrink=False)
         with link.transaction():
             link.run("SELECT cfdb._lock_upkeep()")
             done, spent = link.rows("SELECT * FROM cfdb._work_off(%s, %s)", [until, _SLICE])[0]
@@ -74,7 +74,9 @@ def _cheaper_to_rebuild(link: Link, until: datetime, usual_work: float) -> list[
     ]
 
 
-def vacuum(link: Link, tables: list[str]) -> None:
-    """Frees the space of churning tables sooner than autovacuum would, where this role may."""
+def vacuum(link: Link, tables: list[str], *, shrink: bool = True) -> None:
+    """Frees the space of churning tables sooner than autovacuum would, where this role may.
+    To shrink a table that is in use, it waits for up to five seconds."""
     if link.outside_transaction:
-        link.run(f"VACUUM (ANALYZE, SKIP_LOCKED) {', '.join(f'cfdb.{name}' for name in tables)}")
+        names = ", ".join(f"cfdb.{name}" for name in tables)
+        link.run(f"VACUUM (ANALYZE, SKIP_LOCKED{'' if shrink else ', TRUNCATE false'}) {names}")

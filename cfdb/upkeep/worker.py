@@ -41,6 +41,7 @@ _MODEL_IS_DUE = f"""
     FROM cfdb._overview overview LEFT JOIN cfdb._model model ON true"""
 
 _CALM_STATE = f"SELECT version, edition FROM cfdb._global_totals WHERE NOT {_IN_RUSH}"
+_CHURNING = ["_changes", "_queue", "_commit_hooks", "_global_totals", "_worker"]
 _QUIET_SECONDS = 10
 _LONGEST_REST = 5.0
 
@@ -104,7 +105,7 @@ class Worker:
         if link.value("SELECT EXISTS (SELECT FROM cfdb._backlog)"):
             fold(link)
             if time.monotonic() - self._vacuumed > 2:
-                vacuum(link, ["_changes", "_queue", "_commit_hooks", "_global_totals", "_worker"])
+                vacuum(link, _CHURNING, shrink=not link.value(f"SELECT {_IN_RUSH}"))
                 self._vacuumed = time.monotonic()
         # Larger batches share more of their users and items.
         return 1.0 if link.call(_NOTE_RUSH) == [(True,)] else self._interval
