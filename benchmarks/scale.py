@@ -36,8 +36,13 @@ def load_and_build(schema, path):
     return *times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
+def build_neighbors(schema):
+    with Recommender(schema=schema) as rec:
+        return seconds(rec.build, learn=False)
+
+
 def in_new_process(function, *arguments):
-    """So that its peak memory is its own."""
+    """A child's peak memory starts from its parent's, so nothing large runs in the parent."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(function, arguments)
 
@@ -62,7 +67,7 @@ def built(size):
         load, build, gigabytes = in_new_process(load_and_build, rec.schema, path)
         stored, recommend = megabytes(rec.schema), median_recommend(rec, writes)
         rate = milliseconds(lambda write: rec.rate(*write), writes[:TIMED_CALLS])
-        neighbors = seconds(rec.build, learn=False)
+        neighbors = in_new_process(build_neighbors, rec.schema)
         print(
             f"{size}: load {load:.1f} s, build {build:.1f} s, neighbor build {neighbors:.1f} s, "
             f"{gigabytes:.2f} GB in Python, {stored:.0f} MB stored, recommend {recommend:.2f} ms, "
