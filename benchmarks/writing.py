@@ -124,9 +124,7 @@ def run():
             while rec.status().pending:
                 time.sleep(0.2)
         assert rec.check().ok
-        print(
-            f"oldest backlog: {max(ages) / build:.1f} times a quiet machine's build of {build:.2f} s"
-        )
+        print(f"the worker's rebuilds under that load: {np.median(rounds):.2f} s")
         size, (rate, recommend) = megabytes(rec.schema), latencies(rec, ratings, 2)
 
         with scratch("fresh") as fresh, connect() as connection:
@@ -139,13 +137,7 @@ def run():
     return [
         row("rate against similaripy's refit", np.median(times), refit, "ms", 20),
         row("8 writers against a plain table", 1000 / ours, 1000 / plain, "ms a write", 1 / 3),
-        row(
-            "oldest backlog against a rebuild under that load",
-            max(ages),
-            np.median(rounds),
-            "s",
-            1 / 3,
-        ),
+        row("oldest backlog against one neighbor build", max(ages), build, "s", 1 / 3),
         row("size after the writes against a fresh build", size, fresh_size, "MB", 1 / 1.5),
         row("rate after the writes against a fresh build", rate, fresh_rate, "ms", 1 / 1.5),
         row(
