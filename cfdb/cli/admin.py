@@ -112,9 +112,15 @@ def worker(
     """Clear the backlog and rebuild in the background, until stopped."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("cfdb").setLevel(logging.INFO)
-    stopping = threading.Event()
+    stopping, first = threading.Event(), threading.Lock()
+
+    def stop_once(*_: object) -> None:
+        # A second signal can interrupt this handler while `set` holds the event's lock.
+        if first.acquire(blocking=False):
+            stopping.set()
+
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopping.set())
+        signal.signal(number, stop_once)
     recommender().run_worker(stopping, interval, rebuild_share)
     # Python would wait for the threads of a search that is still running.
     os._exit(0)

@@ -4,7 +4,9 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -44,6 +46,28 @@ _CALM_STATE = f"SELECT version, edition FROM cfdb._global_totals WHERE NOT {_IN_
 _CHURNING = ["_changes", "_queue", "_commit_hooks", "_global_totals", "_worker"]
 _QUIET_SECONDS = 10
 _LONGEST_REST = 5.0
+_PARTING_SECONDS = 3
+
+
+def _in_background(function: Callable[[], object]) -> Future[object]:
+    """Unlike an executor's thread, this one does not keep the process from exiting."""
+    outcome: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(function())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
+
+
+def _sleep_until(condition: Callable[[], bool]) -> None:
+    """Python runs signal handlers only when the main thread wakes. In `Event.wait` it can sleep
+    through a signal for good, or hold the very lock that a handler needs to set the event."""
+    while not condition():
+        time.sleep(0.05)
 
 
 class Worker:
@@ -61,26 +85,31 @@ class Worker:
         self._unlisted: list[str] = []
 
     def run(self, stop: threading.Event) -> None:
-        """Returns soon after `stop` is set. Each step is one transaction, so a job that is still
-        running when the process exits leaves nothing half done."""
+        """Returns soon after `stop` is set, whatever the server does. Each step is one transaction,
+        so a job that is still running when the process exits leaves nothing half done."""
+        running = [preparing := _in_background(self._prepare)]
+        _sleep_until(lambda: preparing.done() or stop.is_set())
+        if not stop.is_set():
+            preparing.result()
+            log.info("started")
+            jobs = self._beat, self._fold, self._clear_backlog, self._rebuild, self._store_lists
+            running = [_in_background(partial(self._repeat, job, stop)) for job in jobs]
+            _sleep_until(stop.is_set)
+        wait(running, _PARTING_SECONDS)
+        wait([_in_background(self._sign_off)], _PARTING_SECONDS)
+        log.info("stopped")
+
+    def _prepare(self) -> None:
         # A server may come back, but a missing schema or right will not mend itself.
         with suppress(Unavailable), self._connect() as link:
             self._beat(link)
         # Loading the compiled kernel takes seconds that the first rush should not wait for.
         find_neighbors(csr_array(np.ones((2, 2))), "cosine", 1, 0)
-        log.info("started")
-        jobs = self._beat, self._fold, self._clear_backlog, self._rebuild, self._store_lists
-        threads = [
-            threading.Thread(target=self._repeat, args=(job, stop), daemon=True) for job in jobs
-        ]
-        for thread in threads:
-            thread.start()
-        stop.wait()
-        for thread in threads:
-            thread.join(1.0)
-        with suppress(CfdbError), self._connect() as link:
+
+    def _sign_off(self) -> None:
+        """If this fails, the heartbeat expires by itself."""
+        with self._connect() as link:
             link.call("DELETE FROM cfdb._worker")
-        log.info("stopped")
 
     def _repeat(self, job: Callable[[Link], float], stop: threading.Event) -> None:
         backoff = 1.0

@@ -3,10 +3,8 @@ import csv
 import io
 import json
 import os
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -171,17 +169,6 @@ def test_serving_imports_no_heavy_library(cfdb_url):
         rec.rate("ada", "dune", 5), rec.recommend("bob"), cfdb.recommended("bob")
         asyncio.run(cfdb.AsyncRecommender(sys.argv[1]).recommend("bob"))"""
     assert imported("-c", serve, cfdb_url) & (HEAVY | {"psycopg"}) == {"psycopg"}
-
-
-def test_the_worker_runs_until_terminated(rec, cfdb_url):
-    rec.configure(write_budget=0)
-    rec.rate("ada", "dune", 5)
-    with subprocess.Popen([sys.executable, "-m", "cfdb", "--url", cfdb_url, "worker"]) as worker:
-        deadline = time.monotonic() + 60
-        while rec.status().pending and worker.poll() is None and time.monotonic() < deadline:
-            time.sleep(0.05)
-        worker.send_signal(signal.SIGTERM)
-    assert (worker.returncode, rec.status().pending) == (0, 0)
 
 
 def test_the_embedded_database(command):

@@ -7,6 +7,7 @@ import pytest
 
 from cfdb import InvalidInput, Recommender
 from tests.operations.shop import LINES, REVIEWS, ratings
+from tests.writes.truth import WAITING, eventually
 
 pytestmark = pytest.mark.usefixtures("shop")
 
@@ -18,10 +19,7 @@ def test_follow_waits_for_an_open_write_without_holding_up_others(rec, connect, 
     with ThreadPoolExecutor() as pool, connect(autocommit=False) as slow:
         slow.execute(REVIEW + "(1, 'a', 1)")
         following = pool.submit(rec.follow, "reviews", **REVIEWS)
-        while not sql(
-            "SELECT 1 FROM pg_locks WHERE relation = 'reviews'::regclass AND NOT granted"
-        ):
-            time.sleep(0.005)
+        eventually(lambda: sql(WAITING) == [(1,)], pause=0.005)
         sql(REVIEW + "(2, 'a', 2)")
         slow.commit()
         following.result()

@@ -1,12 +1,10 @@
-import threading
-import time
-
 import pandas as pd
 import psycopg
 import pytest
 
 from cfdb import NotPermitted, Recommender
 from tests.operations.shop import answers, some_ratings
+from tests.writes.truth import eventually, workers
 
 LEVELS = ["none", "recommend", "write", "administer", "owner"]
 FRAME = pd.DataFrame({"user": ["x"], "item": ["i1"], "rating": [3]})
@@ -97,14 +95,5 @@ def test_an_upgrade_keeps_levels_and_the_owner(owner, rec, sql, login):
 def test_the_worker_runs_at_the_administer_level(owner, login):
     role, url = login()
     owner.grant(role, "administer")
-    stop = threading.Event()
-    with Recommender(url) as rec:
-        worker = threading.Thread(target=rec.run_worker, args=[stop])
-        worker.start()
-        deadline = time.monotonic() + 60
-        while (rec.status().pending or not rec.status().model_age) and time.monotonic() < deadline:
-            time.sleep(0.2)
-        stop.set()
-        worker.join()
-        assert rec.status().model_age
-        assert rec.status().pending == 0
+    with Recommender(url) as rec, workers(rec):
+        eventually(lambda: rec.status().model_age and not rec.status().pending, pause=0.2)

@@ -1,12 +1,11 @@
 """Stored lists are only a cache of live scoring."""
 
 import random
-import threading
-import time
 
 import pytest
 
 from cfdb import InvalidInput
+from tests.writes.truth import eventually, workers
 
 USERS = [f"u{user}" for user in range(40)]
 
@@ -97,15 +96,6 @@ def test_the_idle_worker_makes_them_exact(stored, sql, monkeypatch):
     stored.build()
     stored.precompute(USERS[:20])
     stored.rate("u30", "i1", 5)
-    stop = threading.Event()
-    worker = threading.Thread(target=stored.run_worker, args=[stop])
-    worker.start()
-    try:
-        deadline = time.monotonic() + 60
-        while sql("SELECT cfdb._users_to_list(true, NULL)") != [([],)]:
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
-    finally:
-        stop.set()
-        worker.join()
+    with workers(stored):
+        eventually(lambda: sql("SELECT cfdb._users_to_list(true, NULL)") == [([],)])
     assert stored.recommend("u0") == live(stored, "u0")

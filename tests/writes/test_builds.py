@@ -10,10 +10,7 @@ from cfdb import Recommender
 from cfdb.ingest import store
 from cfdb.upkeep import models
 from tests.writes import truth
-from tests.writes.truth import INSERT, assert_exact, eventually, frame
-
-WAITING = """SELECT count(*) FROM pg_stat_activity
-             WHERE datname = current_database() AND wait_event_type = 'Lock'"""
+from tests.writes.truth import INSERT, WAITING, assert_exact, eventually, frame
 
 
 def two_tastes():

@@ -1,7 +1,9 @@
+import os
 import signal
 import subprocess
 import sys
 import threading
+from contextlib import ExitStack
 
 import pytest
 
@@ -26,21 +28,70 @@ def test_two_workers_clear_the_backlog_and_rebuild_once_enough_has_changed(crowd
     truth.assert_exact(sql)
 
 
-def test_the_command_stops_cleanly_on_sigterm(crowded, sql, cfdb_url):
-    crowded.configure(write_budget=0)
-    crowded.rate("new", "i1", 5)
-    command = [sys.executable, "-m", "cfdb", "--url", cfdb_url, "worker"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as worker:
-        try:
-            eventually(lambda: crowded.status().worker_running and not truth.pending(sql))
-        finally:
-            worker.send_signal(signal.SIGTERM)
-        log = worker.communicate(timeout=60)[1]
+@pytest.fixture
+def command(cfdb_url):
+    """Starts `cfdb worker`, and kills it if the test leaves it running."""
+    with ExitStack() as cleanup:
+
+        def start():
+            arguments = [sys.executable, "-m", "cfdb", "--url", cfdb_url, "worker"]
+            process = subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True)
+            cleanup.enter_context(process)
+            cleanup.callback(process.kill)
+            return process
+
+        yield start
+
+
+def assert_stops_cleanly(worker):
+    log = worker.communicate(timeout=30)[1]
     assert worker.returncode == 0
     assert "INFO stopped" in log
     assert "Traceback" not in log
+
+
+def signal_the_process(pid):
+    os.kill(pid, signal.SIGTERM)
+
+
+def signal_another_thread(pid):
+    """Linux hands a signal to the thread that it names, so the main thread sleeps on."""
+    if sys.platform != "linux":
+        pytest.skip("only Linux lets another process name a thread")
+    os.kill(min(set(map(int, os.listdir(f"/proc/{pid}/task"))) - {pid}), signal.SIGTERM)
+
+
+def signal_again_and_again(pid):
+    for number in [signal.SIGTERM, signal.SIGINT] * 5000:
+        os.kill(pid, number)
+
+
+@pytest.mark.parametrize(
+    "send", [signal_the_process, signal_another_thread, signal_again_and_again]
+)
+def test_the_command_stops_cleanly_on_a_signal(crowded, sql, command, send):
+    crowded.build()
+    crowded.configure(write_budget=0)
+    crowded.rate("new", "i1", 5)
+    worker = command()
+    eventually(lambda: crowded.status().worker_running and not truth.pending(sql))
+    send(worker.pid)
+    assert_stops_cleanly(worker)
     assert not crowded.status().worker_running
     assert crowded.check().ok
+
+
+@pytest.mark.parametrize("started", [False, True], ids=["starting", "running"])
+def test_the_command_stops_while_the_server_keeps_it_waiting(sql, connect, command, started):
+    if started:
+        worker = command()
+        assert "INFO started" in worker.stderr.readline()
+    connect(autocommit=False).execute("LOCK cfdb._worker")
+    if not started:
+        worker = command()
+    eventually(lambda: sql(truth.WAITING) != [(0,)])
+    worker.terminate()
+    assert_stops_cleanly(worker)
 
 
 def test_a_missing_schema_stops_the_worker(cfdb_url):

@@ -17,6 +17,8 @@ CLOSENESS = """
     CREATE FUNCTION public.closeness(a float8, b float8) RETURNS float8
     LANGUAGE sql IMMUTABLE RETURN greatest(2 - abs(a - b), 0)"""
 INSERT = "INSERT INTO cfdb.ratings (user_id, item_id, rating) VALUES (%s, %s, %s)"
+WAITING = """SELECT count(*) FROM pg_stat_activity
+             WHERE datname = current_database() AND wait_event_type = 'Lock'"""
 
 
 def closeness(a, b):
