@@ -5,9 +5,10 @@ from cfdb.progress import stage
 from cfdb.schema.settings import read_settings
 from cfdb.upkeep.defense import defend
 from cfdb.upkeep.lists import as_matrix, rebuild_lists
-from cfdb.upkeep.refresh import fold, refresh, vacuum
+from cfdb.upkeep.refresh import fold, refresh
 from cfdb.upkeep.snapshot import read_snapshot
 from cfdb.upkeep.totals import wrong_totals
+from cfdb.upkeep.vacuum import vacuum
 
 
 def build(

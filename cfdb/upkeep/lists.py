@@ -12,6 +12,7 @@ from cfdb.ingest import copy
 from cfdb.progress import stage
 from cfdb.schema.settings import Settings, read_settings
 from cfdb.upkeep.snapshot import Snapshot, positions
+from cfdb.upkeep.vacuum import make_room
 
 SIDES = ("user", "item")
 
@@ -71,6 +72,7 @@ def rebuild_lists(
 ) -> dict[str, Neighbors]:
     """Writers keep up their own lists meanwhile: only publishing holds the upkeep lock."""
     found = {}
+    make_room(link, [f"_{side}_{table}" for side in sides for table in ("lists", "holders")])
     with link.transaction():
         link.run("SELECT cfdb._lock_builds()")
         size = capacity(link)

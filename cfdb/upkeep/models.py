@@ -16,6 +16,7 @@ from cfdb.ingest import copy
 from cfdb.progress import stage
 from cfdb.schema.settings import read_settings
 from cfdb.upkeep.snapshot import Snapshot
+from cfdb.upkeep.vacuum import make_room
 
 
 def learn_models(
@@ -36,6 +37,7 @@ def learn_models(
         )
         sheep = find_gray_sheep(ratings)
 
+    make_room(link, ["_item_weights", "_item_factors", "_user_factors"])
     with stage("Storing models", progress), link.transaction():
         link.run("SELECT cfdb._lock_builds(), cfdb._lock_upkeep()")
         now = read_settings(link)

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from cfdb.connection import Link
+from cfdb.upkeep.vacuum import vacuum
 
 # In the units of sql/upkeep/work.sql. A slice is about a tenth of a second under the lock.
 _SLICE = 1e6
@@ -43,21 +44,24 @@ def refresh(link: Link, *, may_rebuild: bool = True) -> None:
         if sides := _cheaper_to_rebuild(link, until, work / tasks):
             if not may_rebuild:
                 return
-            from cfdb.upkeep.lists import rebuild_lists
-            from cfdb.upkeep.snapshot import read_snapshot
-
-            rebuild_lists(link, read_snapshot(link), sides)
-            churned = [f"_{side}_{table}" for side in sides for table in ("lists", "holders")]
-            # So many writes leave the ratings unreadable from their indexes alone. While more keep
-            # coming, mending that is wasted.
-            settled = link.value("SELECT count(*) < 100 FROM cfdb._backlog")
-            vacuum(link, ["ratings", *churned] if settled else churned, shrink=False)
+            _rebuild(link, sides)
         with link.transaction():
             link.run("SELECT cfdb._lock_upkeep()")
             done, spent = link.rows("SELECT * FROM cfdb._work_off(%s, %s)", [until, _SLICE])[0]
         if not done:
             return
         tasks, work = tasks + done, work + spent
+
+
+def _rebuild(link: Link, sides: list[str]) -> None:
+    from cfdb.upkeep.lists import rebuild_lists
+    from cfdb.upkeep.snapshot import read_snapshot
+
+    rebuild_lists(link, read_snapshot(link), sides)
+    # So many writes leave the ratings unreadable from their indexes alone. While more keep coming,
+    # mending that is wasted.
+    if link.value("SELECT count(*) < 100 FROM cfdb._backlog"):
+        vacuum(link, ["ratings"], shrink=False)
 
 
 def _cheaper_to_rebuild(link: Link, until: datetime, usual_work: float) -> list[str]:
@@ -72,11 +76,3 @@ def _cheaper_to_rebuild(link: Link, until: datetime, usual_work: float) -> list[
         + _REBUILD_PER_ENTITY * entities
         + _REBUILD_PER_PAIR * entities * min(entities, ratings / 100)
     ]
-
-
-def vacuum(link: Link, tables: list[str], *, shrink: bool = True) -> None:
-    """Frees the space of churning tables sooner than autovacuum would, where this role may.
-    To shrink a table that is in use, it waits for up to five seconds."""
-    if link.outside_transaction:
-        names = ", ".join(f"cfdb.{name}" for name in tables)
-        link.run(f"VACUUM (ANALYZE, SKIP_LOCKED{'' if shrink else ', TRUNCATE false'}) {names}")

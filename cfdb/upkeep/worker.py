@@ -17,7 +17,8 @@ from cfdb.errors import CfdbError, Unavailable
 from cfdb.schema.names import lock_key
 from cfdb.upkeep.build import build
 from cfdb.upkeep.precompute import store_lists
-from cfdb.upkeep.refresh import fold, refresh, vacuum
+from cfdb.upkeep.refresh import fold, refresh
+from cfdb.upkeep.vacuum import vacuum
 
 log = logging.getLogger("cfdb.worker")
 
@@ -78,6 +79,7 @@ class Worker:
         self._connect = connect
         self._interval = interval
         self._rebuild_share = rebuild_share
+        self._last_round = 0.0
         self._vacuumed = time.monotonic()
         self._state: list[Row] = []
         self._changed = self._vacuumed
@@ -131,17 +133,19 @@ class Worker:
 
     def _fold(self, link: Link) -> float:
         """Keeps the log short and the rush known, also while a rebuild is running."""
-        if link.value("SELECT EXISTS (SELECT FROM cfdb._backlog)"):
+        if waiting := link.value("SELECT EXISTS (SELECT FROM cfdb._backlog)"):
             fold(link)
-            if time.monotonic() - self._vacuumed > 2:
-                vacuum(link, _CHURNING, shrink=not link.value(f"SELECT {_IN_RUSH}"))
-                self._vacuumed = time.monotonic()
+        rush = link.call(_NOTE_RUSH) == [(True,)]
+        if waiting and time.monotonic() - self._vacuumed > 2:
+            vacuum(link, _CHURNING, shrink=not rush)
+            self._vacuumed = time.monotonic()
         # Larger batches share more of their users and items.
-        return 1.0 if link.call(_NOTE_RUSH) == [(True,)] else self._interval
+        return 1.0 if rush else self._interval
 
     def _clear_backlog(self, link: Link) -> float:
         pending = link.value("SELECT count(*) FROM cfdb._backlog")
         if not pending:
+            self._last_round = 0.0
             return self._interval
         started = time.monotonic()
         refresh(link)
@@ -149,9 +153,10 @@ class Worker:
         link.call(_NOTE_RUSH)
         level = logging.INFO if seconds > 0.5 else logging.DEBUG
         log.log(level, "applied %d pending changes in %.2f s", pending, seconds)
-        # The rest leaves writers some of the machine. A change waits for the rebuild that just
-        # missed it, this rest and the next rebuild: less than three of them.
-        return max(self._interval, min(0.4 * seconds, _LONGEST_REST))
+        # The rest leaves writers some of the machine. One slow round, such as the first of a rush,
+        # earns none, since the changes that it missed have waited long already.
+        usual, self._last_round = min(seconds, self._last_round), seconds
+        return max(self._interval, min(0.4 * usual, _LONGEST_REST))
 
     def _rebuild(self, link: Link) -> float:
         # The lock's transaction only keeps a second worker from training the same model.

@@ -134,6 +134,21 @@ def test_a_build_in_the_callers_transaction_beside_another(crowded, sql, connect
     assert_exact(sql)
 
 
+def test_builds_in_a_row_reuse_their_space(rec, sql):
+    tables = ["_user_lists", "_user_holders", "_user_factors"]
+    for table in tables:
+        sql(f"ALTER TABLE cfdb.{table} SET (autovacuum_enabled = false)")
+    sizes = "SELECT pg_table_size('cfdb.' || name) FROM unnest(%s::text[]) name"
+    rec.load(frame(two_tastes()))
+    rec.build()
+    rec.build()
+    settled = sql(sizes, [tables])
+    for _ in range(6):
+        rec.build()
+    for (after,), (before,) in zip(sql(sizes, [tables]), settled, strict=True):
+        assert after < 2.2 * before
+
+
 def test_replacing_everything_leaves_nothing_of_the_old(crowded, sql):
     crowded.build()
     rows = [(f"new-{user}", f"new-{item}", rating) for user, item, rating in truth.crowd(seed=3)]
