@@ -1,9 +1,9 @@
 """Every public call through Python, async Python, SQL and the command line, on data of four shapes.
 
-Each time is a median in milliseconds. The floor of a light call is a primary-key SELECT through the
-same client (for a write, an upsert into a plain table). The floor of a bulk call is one scan of the
-ratings. The floor of a command is starting Python and importing the driver. `tune` is left out,
-as it takes the time that it is given, and so is `grant`, which needs a role.
+Times are in milliseconds: medians for light calls, and single runs for commands and bulk calls. The
+floor of a light call is a primary-key SELECT through the same client (for a write, an upsert into a
+plain table). The floor of a bulk call is one scan of the ratings, and that of `tune` is its budget.
+The floor of a command is starting Python and importing the driver.
 """
 
 import asyncio
@@ -11,14 +11,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import create_engine
 
 from benchmarks import synthetic
-from benchmarks.harness import connect, scratch, seconds
+from benchmarks.harness import command_seconds, connect, scratch, seconds
+from benchmarks.single_calls import time_single_calls
 from cfdb import AsyncRecommender
 
 # Users, items, ratings.
@@ -97,16 +96,14 @@ def median(call, repeats=REPEATS):
 
 
 def command(schema, method, arguments, options):
-    if method in ("predict_many", "rate_many"):
+    if method == "rate_many":  # Its command is `load`.
         return None
-    words = [sys.executable, "-m", "cfdb", "--schema", schema, method.replace("_", "-")]
-    for each in arguments:
-        if isinstance(each, dict):
-            words += [f"{item}={rating}" for item, rating in each.items()]
-        else:
-            words += each if isinstance(each, list) else [str(each).lower()]
-    words += [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-    return 1000 * seconds(subprocess.run, words, check=True, capture_output=True)
+    with tempfile.NamedTemporaryFile(suffix=".csv") as pairs:
+        if method == "predict_many":
+            frame = pd.DataFrame(arguments[0], columns=["user_id", "item_id"])
+            frame.to_csv(pairs.name, index=False)
+            arguments = [pairs.name]
+        return 1000 * command_seconds(schema, method, arguments, options)
 
 
 def count_calls(user, item, users):
@@ -117,21 +114,22 @@ def count_calls(user, item, users):
     }
 
 
-def time_floors(rec, commands):
+def time_floors(rec):
     with connect() as connection:
         connection.execute(f"CREATE TABLE {rec.schema}.plain (id int PRIMARY KEY, rating float8)")
         upsert = f"INSERT INTO {rec.schema}.plain VALUES (1, 4) ON CONFLICT (id) DO UPDATE SET rating = 4"
         select = f"SELECT * FROM {rec.schema}.plain WHERE id = 1"
         yield {"call": "floor: write", "sql": median(lambda: connection.execute(upsert))}
         yield {"call": "floor: read", "sql": median(lambda: connection.execute(select))}
-    if commands:
-        start = [sys.executable, "-c", "import psycopg"]
-        yield {"call": "floor: start", "command": median(lambda: subprocess.run(start, check=True))}
-        usage = [sys.executable, "-m", "cfdb", "--help"]
-        yield {"call": "--help", "command": median(lambda: subprocess.check_output(usage))}
+        scan = f"SELECT user_id, avg(rating) FROM {rec.schema}.ratings GROUP BY 1"
+        yield {"call": "floor: scan", "sql": median(lambda: connection.execute(scan).fetchall())}
+    start = [sys.executable, "-c", "import psycopg"]
+    yield {"call": "floor: start", "command": median(lambda: subprocess.run(start, check=True))}
+    usage = [sys.executable, "-m", "cfdb", "--help"]
+    yield {"call": "--help", "command": median(lambda: subprocess.check_output(usage))}
 
 
-def time_light_calls(rec, ratings, calls, commands):
+def time_light_calls(rec, ratings, calls):
     activity = ratings["user_id"].astype(str).value_counts()
     item = str(ratings["item_id"].iloc[len(ratings) // 2])
     sample = activity.sample(20, random_state=0).index.tolist()
@@ -147,75 +145,28 @@ def time_light_calls(rec, ratings, calls, commands):
                     return getattr(owner, method)(*arguments, **options)
 
                 query = f"SELECT * FROM {rec.schema}.{sql}"
-                typed = commands and kind == "light"
                 yield {
                     "call": name + (f", {kind} user" if user in arguments else ""),
                     "python": median(lambda call=call: call(rec)),
                     "async": median(lambda call=call: loop.run(call(waiting))),
                     "sql": median(lambda query=query: connection.execute(query).fetchall()),
-                    "command": command(rec.schema, method, arguments, options) if typed else None,
+                    "command": command(rec.schema, method, arguments, options),
                 }
         loop.run(waiting.close())
 
 
-def time_single_calls(rec, ratings, folder):
-    """The calls that take long or cannot be repeated, once each. Every interface runs this code."""
-    users, items = (
-        ratings[name].astype(str).unique()[:4].tolist() for name in ("user_id", "item_id")
-    )
-    engine = create_engine("postgresql+psycopg://", creator=lambda: connect())
-    scan = f"SELECT user_id, avg(rating) FROM {rec.schema}.ratings GROUP BY 1"
-    catalog = pd.DataFrame({"item_id": ratings["item_id"].astype(str).unique()})
-    reviews = f"{rec.schema}.reviews"
-    with connect() as connection:
-        connection.execute(
-            f"""CREATE TABLE {reviews} AS SELECT * FROM {rec.schema}.ratings LIMIT 20000;
-                ALTER TABLE {reviews} ADD PRIMARY KEY (user_id, item_id), ADD title text"""
-        )
-    for name, call in {
-        "floor: scan": lambda: pd.read_sql(scan, engine),
-        "load_items": lambda: rec.load_items(catalog.assign(title="Item " + catalog["item_id"])),
-        "unrate": lambda: rec.unrate(users[0], items[0]),
-        "merge_users": lambda: rec.merge_users(users[1], users[2]),
-        "merge_items": lambda: rec.merge_items(items[1], items[2]),
-        "delete_item": lambda: rec.delete_item(items[3]),
-        "forget": lambda: rec.forget(users[3]),
-        "refresh": rec.refresh,
-        "build(learn=False)": lambda: rec.build(learn=False),
-        "configure(k)": lambda: rec.configure(k=40),
-        "check": rec.check,
-        "precompute 200": lambda: rec.precompute(ratings["user_id"].astype(str).unique()[-200:]),
-        "suspects": rec.suspects,
-        "gray_sheep": rec.gray_sheep,
-        "duplicates": rec.duplicates,
-        "audit": rec.audit,
-        "export": lambda: rec.export(Path(folder, "ratings.parquet")),
-        "export_items": lambda: rec.export_items(Path(folder, "items.parquet")),
-        "evaluate": rec.evaluate,
-        "follow 20,000 rows": lambda: rec.follow(reviews, rating="rating"),
-        "follow_items": lambda: rec.follow_items(reviews, title="title"),
-        "unfollow": lambda: rec.unfollow(reviews),
-        "migrate": rec.migrate,
-        "uninstall": rec.uninstall,
-    }.items():
-        yield {"call": name, "python": 1000 * seconds(call)}
-
-
 def run(shapes=tuple(SHAPES)):
     for shape in shapes:
-        ratings, commands = synthetic.generate(*SHAPES[shape], 1), shape == shapes[0]
-        with scratch(shape) as rec, tempfile.TemporaryDirectory() as folder:
-            rows = [
-                {"call": "load", "python": 1000 * seconds(rec.load, ratings, build=False)},
-                {"call": "build", "python": 1000 * seconds(rec.build)},
-                *time_floors(rec, commands),
-                *time_light_calls(rec, ratings, light_calls, commands),
-                *time_single_calls(rec, ratings, folder),
-            ]
+        ratings = synthetic.generate(*SHAPES[shape], 1)
+        with scratch(shape) as rec:
+            rec.load(ratings)
+            rows = [*time_floors(rec), *time_light_calls(rec, ratings, light_calls)]
         with scratch(shape) as rec:
             rec.configure(feedback="implicit")
             rec.load(ratings)
-            rows += time_light_calls(rec, ratings, count_calls, commands)
+            rows += time_light_calls(rec, ratings, count_calls)
+        with tempfile.TemporaryDirectory() as folder:
+            rows += time_single_calls(ratings, folder)
         table = pd.DataFrame(rows).set_index("call").astype(float).dropna(axis=1, how="all")
         print(
             f"\n{shape} {SHAPES[shape]}\n{table.to_string(float_format='%.2f', na_rep='')}",

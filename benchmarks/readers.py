@@ -58,7 +58,7 @@ def run():
                 others = [
                     threads.submit(write, 0),
                     threads.submit(write, 1),
-                    threads.submit(rec.build, learn=False),
+                    threads.submit(rec.build),
                 ]
                 reads = 0
                 while not all(job.done() for job in others):
@@ -67,7 +67,7 @@ def run():
                     job.result()
         rec.refresh()
         assert rec.check().ok
-        print(f"{reads} reads beside two writers and a neighbor build, with no error")
+        print(f"{reads} reads beside two writers and a build, with no error")
     return [
         row("stored lists against a primary-key SELECT", 1000 / stored, 1000 / keyed, "ms", 1 / 4)
     ]

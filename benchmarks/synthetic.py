@@ -46,6 +46,14 @@ def _choose(random, counts, appeal):
         missing = counts - np.bincount(pairs // items, minlength=len(counts))
 
 
+def _reach_every_item(random, item, items):
+    """Hands each item that no one picked one rating of an item that has others."""
+    picked, first = np.unique(item, return_index=True)
+    spare = np.delete(np.arange(len(item)), first)
+    unpicked = np.delete(np.arange(items), picked)
+    item[random.choice(spare, len(unpicked), replace=False)] = unpicked
+
+
 def _ids(codes, count, prefix):
     return pd.Categorical.from_codes(codes, [f"{prefix}{number}" for number in range(count)])
 
@@ -53,10 +61,10 @@ def _ids(codes, count, prefix):
 def generate(users, items, ratings, seed):
     """Exactly `ratings` distinct pairs: user_id, item_id, rating (1 to 5), rated_at (seconds).
 
-    Every user rates something; the least popular items may go unrated.
+    Every user rates something, and every item is rated.
     """
-    if not 0 < users <= ratings <= users * items:
-        raise ValueError("ratings must be between users and users * items")
+    if not 0 < max(users, items) <= ratings <= users * items:
+        raise ValueError("ratings must be between max(users, items) and users * items")
     random = np.random.default_rng(seed)
     counts = _activity(random, users, items, ratings)
     popularity = random.permutation(_popularity(items))
@@ -76,5 +84,6 @@ def generate(users, items, ratings, seed):
         at = random.integers(joined[user], LAST_SECOND)
         parts.append((user.astype(np.int32), item.astype(np.int32), np.rint(stars).clip(1, 5), at))
     user, item, rating, at = map(np.concatenate, zip(*parts, strict=True))
+    _reach_every_item(random, item, items)
     columns = {"user_id": _ids(user, users, "u"), "item_id": _ids(item, items, "i")}
     return pd.DataFrame({**columns, "rating": rating, "rated_at": at})
