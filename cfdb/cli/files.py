@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from cfdb.cli.app import app, recommender
+from cfdb.cli.app import app, note, recommender
 from cfdb.cli.bundles import numbers_by_name, taking
 from cfdb.cli.output import Format, Style, show_record
 from cfdb.errors import InvalidInput
@@ -75,7 +75,9 @@ def load(
         opened.configure(feedback=feedback)
     try:
         report = opened.load(source, build, progress=True, **options)
-    except BaseException:
+    except BaseException as error:
+        for line in getattr(error, "__notes__", ()):
+            note(line)
         if switches and not opened.status().ratings:
             opened.configure(feedback=before)
         raise

@@ -12,6 +12,7 @@ from cfdb.ingest import copy
 from cfdb.ingest.ratings import ParsedRatings
 from cfdb.limits import MAX_LIST
 from cfdb.results import LoadReport
+from cfdb.vacuum import vacuum
 
 # Below this, the ordinary path is quick and locks no one out.
 _BULK_ROWS = 20_000
@@ -89,9 +90,9 @@ def store_ratings(
             link.run("DROP TABLE pg_temp.cfdb_staged")
             if thinned:
                 link.run("SELECT cfdb._drop_bare_items(%s)", [thinned])
-    if size >= _BULK_ROWS and link.outside_transaction:
+    if size >= _BULK_ROWS:
         # Only a vacuumed table can be read from its indexes alone.
-        link.run("VACUUM (ANALYZE, SKIP_LOCKED) cfdb.ratings, cfdb._changes, cfdb.items")
+        vacuum(link, ["ratings", "_changes", "items"])
     return LoadReport(parsed.read, added, replaced, parsed.read - added - replaced, removed)
 
 

@@ -77,8 +77,13 @@ class Admin(Base):
         with stage("Storing ratings", progress) as advance, self._link() as link:
             report = store_ratings(link, parsed, mode, advance)
         del parsed
-        if build:
-            self.build(progress=progress)
+        try:
+            if build:
+                self.build(progress=progress)
+        except BaseException as error:
+            # Loading again in the mode "add" would count everything twice.
+            error.add_note("The ratings were stored. To finish, run `cfdb build` or call build().")
+            raise
         return report
 
     def load_items(self, source: Source, **options: Unpack[ItemOptions]) -> LoadReport:
@@ -128,7 +133,8 @@ class Admin(Base):
         self, stop: threading.Event, interval: float = 0.2, rebuild_share: float = 0.05
     ) -> None:
         """Until `stop` is set, looks for a backlog every `interval` seconds, and rebuilds when
-        that share of the ratings has changed. Needs a URL or an engine."""
+        that share of the ratings has changed. Needs a URL or an engine. A build that it has begun
+        goes on in the background after it returns, until that ends or the process does."""
         from cfdb.upkeep.worker import Worker
 
         if self._lender.joins_caller:

@@ -8,7 +8,7 @@ from cfdb.upkeep.lists import as_matrix, rebuild_lists
 from cfdb.upkeep.refresh import fold, refresh
 from cfdb.upkeep.snapshot import read_snapshot
 from cfdb.upkeep.totals import wrong_totals
-from cfdb.upkeep.vacuum import vacuum
+from cfdb.vacuum import vacuum
 
 
 def build(

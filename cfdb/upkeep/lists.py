@@ -12,7 +12,7 @@ from cfdb.ingest import copy
 from cfdb.progress import stage
 from cfdb.schema.settings import Settings, read_settings
 from cfdb.upkeep.snapshot import Snapshot, positions
-from cfdb.upkeep.vacuum import make_room
+from cfdb.vacuum import make_room
 
 SIDES = ("user", "item")
 

@@ -16,7 +16,7 @@ from cfdb.ingest import copy
 from cfdb.progress import stage
 from cfdb.schema.settings import read_settings
 from cfdb.upkeep.snapshot import Snapshot
-from cfdb.upkeep.vacuum import make_room
+from cfdb.vacuum import make_room
 
 
 def learn_models(

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from cfdb.connection import Link
-from cfdb.upkeep.vacuum import vacuum
+from cfdb.vacuum import vacuum
 
 # In the units of sql/upkeep/work.sql. A slice is about a tenth of a second under the lock.
 _SLICE = 1e6

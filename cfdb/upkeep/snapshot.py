@@ -47,8 +47,9 @@ class Snapshot:
 
 
 def read_snapshot(link: Link) -> Snapshot:
-    version, writes, read_at, implicit, bottom, high = link.rows(_STATE)[0]
-    rows = link.rows(_HISTORIES, binary=True)
+    with link.transaction():  # which lifts the role's statement_timeout
+        version, writes, read_at, implicit, bottom, high = link.rows(_STATE)[0]
+        rows = link.rows(_HISTORIES, binary=True)
     user_ids, set_aside, rated, given = zip(*rows, strict=True) if rows else ((), (), (), ())
     del rows
     histories = pc.split_pattern(pa.array(rated, pa.large_binary()), b"\0")

@@ -18,7 +18,7 @@ from cfdb.schema.names import lock_key
 from cfdb.upkeep.build import build
 from cfdb.upkeep.precompute import store_lists
 from cfdb.upkeep.refresh import fold, refresh
-from cfdb.upkeep.vacuum import vacuum
+from cfdb.vacuum import vacuum
 
 log = logging.getLogger("cfdb.worker")
 
@@ -159,14 +159,13 @@ class Worker:
         return max(self._interval, min(0.4 * usual, _LONGEST_REST))
 
     def _rebuild(self, link: Link) -> float:
-        # The lock's transaction only keeps a second worker from training the same model.
-        with link.transaction():
-            if link.value(
-                "SELECT pg_try_advisory_xact_lock(%s::integer, 3)", [lock_key(link.schema)]
-            ) and link.value(_MODEL_IS_DUE, [self._rebuild_share]):
+        # The lock's transaction only keeps a second worker from training the same model. A query with
+        # parameters would leave it a snapshot, which holds back every vacuum in the database.
+        with link.transaction(), self._connect() as builder:
+            locked = link.value(f"SELECT pg_try_advisory_xact_lock({lock_key(link.schema)}, 3)")
+            if locked and builder.value(_MODEL_IS_DUE, [self._rebuild_share]):
                 started = time.monotonic()
-                with self._connect() as builder:
-                    build(builder)
+                build(builder)
                 log.info("rebuilt in %.1f s", time.monotonic() - started)
         return 5.0
 

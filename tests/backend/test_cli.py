@@ -132,6 +132,17 @@ def test_a_mistake_gets_one_line(command, cfdb_url, stored, subtests):
     assert stored() == []
 
 
+def test_a_load_interrupted_in_its_build_says_what_is_left(command, cfdb_url, monkeypatch, stored):
+    def interrupt(*arguments, **options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("cfdb.upkeep.build.build", interrupt)
+    Path("ratings.csv").write_text(RATINGS)
+    status, _, errors = command("--url", cfdb_url, "load", "ratings.csv")
+    assert (status, len(stored())) == (130, 5)
+    assert "were stored" in errors and "cfdb build" in errors
+
+
 def test_uninstall_asks_first(films, command, cfdb_url, monkeypatch, stored):
     monkeypatch.setattr(sys, "stdin", io.StringIO("n\n"))
     assert command("--url", cfdb_url, "uninstall")[0] == 1

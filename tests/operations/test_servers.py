@@ -9,9 +9,11 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from psycopg.pq import PGconn, Ping
 
 from cfdb import NotPermitted, Recommender, embedded
 from tests.operations.shop import REVIEWS, TABLES, answers, some_ratings
+from tests.writes.truth import eventually
 
 
 @pytest.fixture(scope="module")
@@ -43,10 +45,9 @@ def pooled_url(primary):
     )
     with subprocess.Popen([program, "-q", folder / "ini"], user=account) as pooler:
         try:
-            while not (folder / ".s.PGSQL.6432").exists():
-                assert pooler.poll() is None
-                time.sleep(0.02)
-            yield f"host={folder} port=6432 dbname=postgres"
+            url = f"host={folder} port=6432 dbname=postgres"
+            eventually(lambda: PGconn.ping(url.encode()) == Ping.OK)
+            yield url
         finally:
             pooler.kill()
 

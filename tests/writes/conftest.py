@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from cfdb.connection import Link
@@ -18,15 +20,15 @@ def before_each_statement(monkeypatch):
     those that the action itself causes. That puts another client at every step of a build."""
 
     def install(action):
-        execute, acting = Link._execute, []
+        execute, acting = Link._execute, set()
 
         def interleaved(link, statement, *arguments):
-            if not acting:
-                acting.append(True)
+            if (thread := threading.get_ident()) not in acting:
+                acting.add(thread)
                 try:
                     action(statement)
                 finally:
-                    acting.clear()
+                    acting.remove(thread)
             return execute(link, statement, *arguments)
 
         monkeypatch.setattr(Link, "_execute", interleaved)

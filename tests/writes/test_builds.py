@@ -5,8 +5,11 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from psycopg.conninfo import make_conninfo
+from psycopg.errors import QueryCanceled
 
 from cfdb import Recommender
+from cfdb.connection import Link
 from cfdb.ingest import store
 from cfdb.upkeep import models
 from tests.writes import truth
@@ -147,6 +150,26 @@ def test_builds_in_a_row_reuse_their_space(rec, sql):
         rec.build()
     for (after,), (before,) in zip(sql(sizes, [tables]), settled, strict=True):
         assert after < 2.2 * before
+
+
+def test_a_roles_statement_timeout_stops_no_load_or_rebuild(cfdb_url, sql, monkeypatch):
+    execute = Link._execute
+
+    def as_on_large_data(link, statement, *arguments):
+        slow = statement.startswith("VACUUM") or "textsend(item_id)" in statement
+        if slow and execute(link, "SHOW statement_timeout", None, False) != [("0",)]:
+            raise QueryCanceled("canceling statement due to statement timeout")
+        return execute(link, statement, *arguments)
+
+    monkeypatch.setattr(Link, "_execute", as_on_large_data)
+    monkeypatch.setattr(store, "_BULK_ROWS", 1)
+    with Recommender(make_conninfo(cfdb_url, options="-c statement_timeout=1min")) as rec:
+        rec.configure(write_budget=0)
+        rec.load(frame(two_tastes()))
+        assert rec.status().model_age is not None
+        rec.rate_many((user, item, 3) for user, item, _ in two_tastes()[::5])
+        rec.refresh()
+    assert_exact(sql)
 
 
 def test_replacing_everything_leaves_nothing_of_the_old(crowded, sql):

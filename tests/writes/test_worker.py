@@ -18,14 +18,27 @@ def test_two_workers_clear_the_backlog_and_rebuild_once_enough_has_changed(crowd
     with workers(crowded, 2):
         for seed in (1, 2):
             crowded.rate_many(truth.crowd(20, seed=seed))
-            eventually(lambda seed=seed: caplog.text.count("rebuilt") >= seed)
-            eventually(lambda: not truth.pending(sql))
+            eventually(
+                lambda: sql("SELECT writes_since_model, pending FROM cfdb.status") == [(0, 0)]
+            )
         status = crowded.status()
     assert status.worker_running
-    assert status.writes_since_model == 0
+    assert "rebuilt" in caplog.text
     assert not crowded.status().worker_running
     assert "will retry" not in caplog.text
     truth.assert_exact(sql)
+
+
+def test_training_holds_back_no_vacuum(crowded, sql, monkeypatch):
+    holding = """SELECT query FROM pg_stat_activity WHERE datname = current_database()
+                 AND state = 'idle in transaction' AND backend_xmin IS NOT NULL"""
+    seen = []
+    monkeypatch.setattr("cfdb.upkeep.worker.build", lambda _: seen.append(sql(holding)))
+    monkeypatch.setattr("cfdb.upkeep.worker.Worker._store_lists", lambda *_: 1.0)
+    crowded.refresh()
+    with workers(crowded):
+        eventually(lambda: seen)
+    assert seen[0] == []
 
 
 @pytest.fixture

@@ -1,9 +1,13 @@
 """Frees the space of churning tables sooner than autovacuum would.
 
-Nothing happens inside a transaction, or where this role may not vacuum.
+Autovacuum is left to do it inside a transaction, where this role may not vacuum, or where it takes
+longer than the role's statement_timeout.
 """
 
+from contextlib import suppress
+
 from cfdb.connection import Link
+from cfdb.errors import Unavailable
 
 
 def vacuum(link: Link, tables: list[str], *, shrink: bool = True) -> None:
@@ -20,4 +24,5 @@ def make_room(link: Link, tables: list[str]) -> None:
 def _run(link: Link, tables: list[str], options: str) -> None:
     if link.outside_transaction:
         names = ", ".join(f"cfdb.{name}" for name in tables)
-        link.run(f"VACUUM (SKIP_LOCKED, {options}) {names}")
+        with suppress(Unavailable):
+            link.run(f"VACUUM (SKIP_LOCKED, {options}) {names}")
