@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 
 from cfdb import AsyncRecommender, InvalidInput, Recommender, Unavailable
 from cfdb.ingest import ratings as reading
+from tests.writes.truth import WAITING
 
 pytestmark = pytest.mark.anyio
 
@@ -47,10 +48,7 @@ async def until(condition):
 def blocked(connect, sql):
     """Makes writes of ada's rating of `held` wait, and says whether one is waiting."""
     connect(autocommit=False).execute("SELECT cfdb.rate('ada', 'held', 1)")
-    return lambda: sql(
-        """SELECT pid FROM pg_stat_activity
-           WHERE datname = current_database() AND wait_event_type = 'Lock'"""
-    )
+    return lambda: sql(WAITING) != [(0,)]
 
 
 def test_both_classes_have_the_same_methods():

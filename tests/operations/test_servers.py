@@ -46,7 +46,8 @@ def pooled_url(primary):
     with subprocess.Popen([program, "-q", folder / "ini"], user=account) as pooler:
         try:
             url = f"host={folder} port=6432 dbname=postgres"
-            eventually(lambda: PGconn.ping(url.encode()) == Ping.OK)
+            eventually(lambda: pooler.poll() is not None or PGconn.ping(url.encode()) == Ping.OK)
+            assert pooler.poll() is None
             yield url
         finally:
             pooler.kill()
