@@ -11,7 +11,8 @@ from cfdb.errors import (
     SchemaMismatch,
     Unavailable,
 )
-from cfdb.results import CheckReport, Contribution, LoadReport, Neighbor, Recommendation, Status
+from cfdb.ingest.report import LoadReport
+from cfdb.results import CheckReport, Contribution, Neighbor, Recommendation, Status
 
 if TYPE_CHECKING:
     from cfdb.evaluation.audit import Audit

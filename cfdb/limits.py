@@ -6,3 +6,5 @@ MAX_NEIGHBORS = 1_000
 MAX_LIST = 100_000
 # Squares of ratings, summed over any table, stay far inside a double.
 MAX_RATING = 1e15
+# A day inside the years 1 to 9999, so that a time stays within them in every zone.
+FIRST_TIME, LAST_TIME = "0001-01-02 00:00+00:00", "9999-12-31 00:00+00:00"

@@ -24,15 +24,6 @@ class Contribution(NamedTuple):
 
 
 @dataclass(frozen=True)
-class LoadReport:
-    read: int
-    added: int
-    replaced: int
-    skipped: int  # repeats of a pair, and cells marked as missing
-    removed: int
-
-
-@dataclass(frozen=True)
 class Status:
     users: int
     items: int

@@ -10,8 +10,8 @@ from cfdb.connection import Link
 from cfdb.errors import CfdbError
 from cfdb.ingest import copy
 from cfdb.ingest.ratings import ParsedRatings
+from cfdb.ingest.report import LoadReport
 from cfdb.limits import MAX_LIST
-from cfdb.results import LoadReport
 from cfdb.vacuum import vacuum
 
 # Below this, the ordinary path is quick and locks no one out.

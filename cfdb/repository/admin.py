@@ -9,10 +9,11 @@ from typing import Any, Literal, Unpack
 from cfdb.choices import require_choice
 from cfdb.errors import InvalidInput
 from cfdb.ingest.options import ItemOptions, RatingOptions, Source
+from cfdb.ingest.report import LoadReport
 from cfdb.progress import stage
 from cfdb.repository.arguments import Id, identifier, list_of, text
 from cfdb.repository.base import Base
-from cfdb.results import CheckReport, LoadReport, Status
+from cfdb.results import CheckReport, Status
 from cfdb.schema.settings import Settings, read_settings
 from cfdb.upkeep.configure import configure
 from cfdb.upkeep.precompute import precompute

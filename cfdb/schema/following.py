@@ -61,5 +61,5 @@ Table(
 Table(
     "_levels",
     Base.metadata,
-    *(Column(level, Boolean) for level in ("recommend", "write", "administer")),
+    *(Column(level, Boolean) for level in ("recommend", "write", "administer", "own")),
 )

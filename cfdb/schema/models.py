@@ -10,7 +10,7 @@ from sqlalchemy import CheckConstraint, DateTime, Double, Index, MetaData, Text,
 from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
-from cfdb.limits import MAX_ID_BYTES, MAX_RATING
+from cfdb.limits import FIRST_TIME, LAST_TIME, MAX_ID_BYTES, MAX_RATING
 from cfdb.schema.names import DEFAULT_SCHEMA
 
 # Bytewise order is fast, the same on every server, and the order that breaks ties.
@@ -24,13 +24,19 @@ def _usable_id(column: str) -> CheckConstraint:
     )
 
 
+def _possible_time(column: str) -> CheckConstraint:
+    return CheckConstraint(
+        f"{column} BETWEEN '{FIRST_TIME}' AND '{LAST_TIME}'", name=f"{column}_is_possible"
+    )
+
+
 class Base(DeclarativeBase):
     metadata = MetaData(schema=DEFAULT_SCHEMA)
 
 
 class User(Base):
     __tablename__ = "users"
-    __table_args__ = (_usable_id("user_id"),)
+    __table_args__ = (_usable_id("user_id"), _possible_time("created_at"))
 
     user_id: Mapped[str] = mapped_column(Id, primary_key=True)
     trusted: Mapped[bool | None]
@@ -41,6 +47,7 @@ class Item(Base):
     __tablename__ = "items"
     __table_args__ = (
         _usable_id("item_id"),
+        _possible_time("created_at"),
         CheckConstraint(f"weight BETWEEN 0 AND {MAX_RATING:.0f}", name="weight_is_usable"),
     )
 
@@ -58,6 +65,7 @@ class Rating(Base):
     __tablename__ = "ratings"
     __table_args__ = (
         CheckConstraint(f"abs(rating) <= {MAX_RATING:.0f}", name="rating_is_finite"),
+        _possible_time("rated_at"),
         Index("ratings_by_item", "item_id", "user_id", postgresql_include=["rating"]),
         Index("ratings_by_time", "rated_at"),
     )

@@ -47,6 +47,7 @@ _CONSTANTS = {
     "max_neighbors": limits.MAX_NEIGHBORS,
     "max_list": limits.MAX_LIST,
     "max_rating": limits.MAX_RATING,
+    "possible_times": f"'{limits.FIRST_TIME}' AND '{limits.LAST_TIME}'",
     "version": VERSION,
     "oldest_client": OLDEST_CLIENT,
 }

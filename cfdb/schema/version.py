@@ -5,7 +5,7 @@ from cfdb.errors import SchemaMismatch
 
 # Raise VERSION with every release that changes a table or a function. Raise OLDEST_CLIENT only
 # when older clients would go wrong on the new schema, since that rules out a rolling deploy.
-VERSION = 1
+VERSION = 2
 OLDEST_CLIENT = 1
 
 

@@ -11,6 +11,7 @@ from alembic.runtime.migration import MigrationContext
 
 from cfdb import InvalidInput, Recommender, SchemaMismatch
 from cfdb.schema.tables import VERSION_TABLE, alembic_filter, metadata
+from cfdb.schema.version import VERSION
 
 
 def differences(connect, models, **options):
@@ -99,8 +100,8 @@ def test_inside_a_hosts_migration(connect, rec, sql, tmp_path):
 def test_an_upgrade_keeps_the_types_that_running_calls_hold(rec, sql):
     types = "SELECT 'cfdb._viewpoint'::regtype::oid, 'cfdb._ranked'::regtype::oid"
     before = sql(types)
-    sql("""CREATE OR REPLACE FUNCTION cfdb._version(OUT version integer, OUT oldest_client integer,
-           OUT digest text) LANGUAGE sql AS $$ SELECT 1, 1, 'other' $$""")
+    sql(f"""CREATE OR REPLACE FUNCTION cfdb._version(OUT version integer, OUT oldest_client integer,
+           OUT digest text) LANGUAGE sql AS $$ SELECT {VERSION}, 1, 'other' $$""")
     rec.migrate()
     assert sql("SELECT digest FROM cfdb._version()") != [("other",)]
     assert sql(types) == before
@@ -117,8 +118,8 @@ def test_an_upgrade_fails_no_live_call(rec, sql):
             rec.recommend(user)
         return calls
 
-    sql("""CREATE OR REPLACE FUNCTION cfdb._version(OUT version integer, OUT oldest_client integer,
-           OUT digest text) LANGUAGE sql AS $$ SELECT 1, 1, 'other' $$""")
+    sql(f"""CREATE OR REPLACE FUNCTION cfdb._version(OUT version integer, OUT oldest_client integer,
+           OUT digest text) LANGUAGE sql AS $$ SELECT {VERSION}, 1, 'other' $$""")
     with ThreadPoolExecutor() as pool:
         served = pool.map(serve, ["ada", "bob"])
         try:
