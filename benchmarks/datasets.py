@@ -10,6 +10,7 @@ from scipy.io import loadmat
 
 COLUMNS = ["user_id", "item_id", "rating", "rated_at"]
 NAMES = ["ml-100k", "ml-latest-small", "movietweetings-100k", "lastfm-2k", "ml-1m"]
+PURCHASES = ["online_retail", "complete_journey"]
 
 
 @dataclass
@@ -57,6 +58,13 @@ def load(name):
         columns = [(cells.row + 1).astype(str), (cells.col + 1).astype(str), cells.data * 1.0]
         return Dataset(name, pd.DataFrame(dict(zip(COLUMNS, columns, strict=False))), 4)
     raise ValueError(f"unknown data set {name!r}; choose from {NAMES}")
+
+
+def purchase_lines(name):
+    """One of PURCHASES: the order lines of known customers, oldest first, without returns."""
+    lines = pd.read_parquet(Path(os.environ["CFDB_DATA"]) / f"{name}.parquet")
+    known = ~lines["user_id"].str.startswith("guest")
+    return lines[known & (lines["quantity"] > 0)].sort_values("at", kind="stable")
 
 
 def split(ratings, seed):

@@ -45,6 +45,8 @@ class Lotteries:
     popularity: Floats
     # Each item's place by popularity, as a share of the rated items.
     rank: Floats
+    # Each user's number of items.
+    sizes: Indices
 
     def odds_among_raters(self, item: int, users: Indices) -> Floats:
         """The odds of users picked for having rated `item`, which must not count against them.
@@ -78,7 +80,7 @@ def fit_lotteries(profiles: csr_array) -> Lotteries:
     fame = np.log1p(popularity)
     famous = fame @ reaches > np.median(chosen @ fame / sizes) - FAME_MARGIN
     odds[np.ix_(sizes < NEWCOMER_SIZE, famous)] = 0
-    return Lotteries(reaches, odds, popularity, rank)
+    return Lotteries(reaches, odds, popularity, rank, sizes)
 
 
 def _reaches(popularity: Floats, rank: Floats) -> Floats:

@@ -2,7 +2,8 @@
 
 One odd profile proves nothing, and neither does a crowd with one opinion. An attack is both at
 once: among the users who cast one *vote* (the top or the bottom rating for one item), far more
-look drawn by lot than chance allows. Neither times nor ids are read, as both are easy to forge.
+look drawn by lot than chance allows; and among the users who look drawn by lot, far more cast that
+vote than their lots explain. Neither times nor ids are read, as both are easy to forge.
 """
 
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from scipy.special import pdtrc
 from cfdb.compute.matrices import Floats, Indices
 from cfdb.compute.profiles import BEST_SELLER_RANK, Lotteries, fit_lotteries
 from cfdb.compute.ratings import Ratings
+from cfdb.compute.taste_map import fame_bands
 
 # Fewer users than this do not show what a real profile looks like.
 MIN_USERS = 100
@@ -32,6 +34,10 @@ SCREENED_SHARES = (0.1, 0.5, 0.9)
 FIT_STEPS = 30
 AGREED_SHARE = 0.8
 MAX_SHARED = 0.3
+MIN_ASSORTMENT = 10
+ASSORTMENT_SHARE = 0.02
+# People pick an item up to this many times as often as the lottery that fits them best.
+LOTTERY_SLACK = 3
 
 
 @dataclass(frozen=True)
@@ -99,12 +105,16 @@ def _find_gangs(ratings: Ratings, judged: NDArray[np.intp]) -> Iterator[_Gang]:
         raters = np.flatnonzero(np.isin(judged, _row(ratings.by_item, item), kind="table") & free)
         dissenters = np.setdiff1d(raters, voters, assume_unique=True)
         _, alike, _ = _unmix(lotteries.odds_among_raters(item, dissenters) @ mix[:, None])
-        if not _votes_as_a_bloc(scores, alike):
-            continue
         members = voters[fake]
+        vote_rate = (np.count_nonzero(~fake) + 1) / (len(raters) - len(members) + 1)
+        excess = _excess_votes(lotteries, mix, item, vote_rate, members, free)
+        if excess < needed or not _votes_as_a_bloc(scores, alike):
+            continue
         free[members] = False
-        clear = evidence > needed + CLEAR_MARGIN
-        clear = clear and not _shares_a_niche(profiles[members], item, lotteries, mix)
+        assortment, one_list = _shared_items(profiles[members], item, lotteries, mix)
+        if assortment:
+            continue
+        clear = evidence > needed + CLEAR_MARGIN and not one_list
         if lotteries.rank[item] <= BEST_SELLER_RANK:
             # Praise for a best seller may be cover: name the least known item that they agree on.
             backers = ballots[candidates][:, members].sum(axis=1)
@@ -141,6 +151,27 @@ def _unmix(odds: Floats) -> tuple[float, Floats, Floats]:
     return float(np.log(likelihoods).sum()), scores, shares / shares.sum()
 
 
+def _excess_votes(
+    lotteries: Lotteries,
+    mix: Floats,
+    item: int,
+    vote_rate: float,
+    members: Indices,
+    free: NDArray[np.bool_],
+) -> float:
+    """The evidence that users who look like the members vote more often than their lots explain.
+
+    A wholesaler buys so widely that no taste shows, and for the same reason is among the buyers of
+    any rare item. `vote_rate` is the share of the item's other raters who cast the vote.
+    """
+    odds = lotteries.odds @ mix
+    peers = np.flatnonzero(free & (odds >= np.quantile(odds[members], 0.25)))
+    draws = LOTTERY_SLACK * lotteries.sizes[peers] * (lotteries.reaches[item] @ mix)
+    by_chance = vote_rate * -np.expm1(-draws)
+    voted = np.isin(peers, members)
+    return _unmix((voted / by_chance)[:, None])[0] - MISFIT * np.count_nonzero(voted)
+
+
 def _votes_as_a_bloc(voters: Floats, dissenters: Floats) -> bool:
     """Whether an item's raters who look drawn by lot dissent at most half as often as the rest.
 
@@ -152,13 +183,24 @@ def _votes_as_a_bloc(voters: Floats, dissenters: Floats) -> bool:
     return bool(among_drawn <= 0.5 * (real_dissenters + 1) / (real_dissenters + real_voters + 2))
 
 
-def _shares_a_niche(profiles: csr_array, target: int, lotteries: Lotteries, mix: Floats) -> bool:
-    """Whether much of what these users rated is the same few items, as lots would not be.
+def _shared_items(
+    profiles: csr_array, target: int, lotteries: Lotteries, mix: Floats
+) -> tuple[bool, bool]:
+    """Whether these users share, as lots would not, an assortment and whether they share a list.
 
-    That is a circle of fans, too small for the map of tastes to show.
+    Both mark a circle too small for the map of tastes to show. Customers of one branch each buy a
+    part of what only that branch sells. Members of a club all have the same items, as might a gang.
     """
-    items, counts = np.unique(profiles.indices, return_counts=True)
-    expected = profiles.nnz * (lotteries.reaches[items] @ mix)
-    shared = (counts > 1) & (pdtrc(counts - 1, 3 * expected) < 0.01)
-    telling = (items != target) & (lotteries.rank[items] > BEST_SELLER_RANK)
-    return bool(counts[shared & telling].sum() > MAX_SHARED * counts[items != target].sum())
+    counts = np.bincount(profiles.indices, minlength=profiles.shape[1])
+    counts[target] = 0
+    expected = LOTTERY_SLACK * profiles.nnz * (lotteries.reaches @ mix)
+    shared = (counts > 1) & (pdtrc(counts - 1, expected) < 0.01)
+    shared &= lotteries.rank > BEST_SELLER_RANK
+    # The mean of equally famous items makes up for a lottery that fits only roughly.
+    band = fame_bands(lotteries.rank)
+    usual = LOTTERY_SLACK * (np.bincount(band, counts) / np.bincount(band))[band]
+    held_by = counts / profiles.shape[0]
+    local = shared & (pdtrc(counts - 1, usual) < 0.01) & (held_by > 0.1) & (held_by < AGREED_SHARE)
+    shares = counts / counts.sum()
+    assortment = local.sum() >= MIN_ASSORTMENT and shares[local].sum() > ASSORTMENT_SHARE
+    return bool(assortment), bool(shares[shared].sum() > MAX_SHARED)

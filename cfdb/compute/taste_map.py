@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cfdb.compute.matrices import Floats, Singles
@@ -17,6 +18,11 @@ def fame_rank(popularity: Floats) -> Floats:
     """Each item's place, as a share of the rated items. Ties share one; the unrated exceed 1."""
     _, level, tied = np.unique(-popularity, return_inverse=True, return_counts=True)
     return np.asarray((np.cumsum(tied) - tied / 2)[level] / np.count_nonzero(popularity))
+
+
+def fame_bands(rank: Floats) -> NDArray[np.intp]:
+    """Numbers from 0 that equally famous items share."""
+    return np.unique(np.floor(FAME_BANDS * np.sqrt(rank)), return_inverse=True)[1]
 
 
 def leading_axes(multiply: Callable[[Singles], Singles], size: int, count: int) -> Singles:
@@ -38,7 +44,7 @@ def item_map(chosen: csr_array, rank: Floats) -> Singles:
     popularity = chosen.sum(axis=0)[:, None]
     item_scale = (popularity + DAMPING) ** -0.5
     user_scale = 1 / (chosen.sum(axis=1)[:, None] + DAMPING)
-    _, band = np.unique(np.floor(FAME_BANDS * np.sqrt(rank)), return_inverse=True)
+    band = fame_bands(rank)
     bands = csr_array((np.ones(len(band), np.float32), (band, np.arange(len(band)))))
 
     def centered(places: Singles) -> Singles:

@@ -90,6 +90,49 @@ def test_a_club_with_one_reading_list_is_not_set_aside():
         assert set_aside(ratings, *(frame(f"member-{n}", read, 5) for n in range(30))) == set()
 
 
+def wholesalers(ratings, count):
+    """Each buys about a third of the catalog, whatever its genre."""
+    rng = np.random.default_rng(0)
+    fame = np.sqrt(ratings["item_id"].value_counts())
+    picks = (
+        rng.choice(fame.index, size, replace=False, p=fame / fame.sum())
+        for size in rng.integers(300, 700, count)
+    )
+    return [frame(f"wholesaler-{n}", items, 12) for n, items in enumerate(picks)]
+
+
+@pytest.mark.parametrize("count", [15, 100])
+def test_wholesalers_are_not_accused_and_do_not_hide_a_gang(count):
+    retail = crowd(users=1000, items=1500, genres=10)
+    assert suspects(retail, *wholesalers(retail, count), implicit=True).empty
+    fakes = fake_profiles(retail, "random", "item-1400", True, share=0.03, seed=1)
+    found = set_aside(retail, *wholesalers(retail, count), fakes, implicit=True)
+    assert found >= set(fakes["user_id"])
+
+
+def test_a_build_sets_no_wholesaler_aside(rec):
+    retail = crowd(users=300, items=1500, genres=10)
+    rec.configure(feedback="implicit", k=5)
+    rec.load(pd.concat([retail, *wholesalers(retail, 15)]), build=False)
+    rec.build(learn=False)
+    assert rec.status().set_aside == 0
+    assert rec.suspects().empty
+
+
+def test_customers_of_a_branch_with_goods_of_its_own_are_not_accused():
+    rng = np.random.default_rng(0)
+    retail = crowd(users=1000, items=6000, genres=10)
+    customers = fake_profiles(
+        retail, "random", pick_target(retail, True, seed=1), True, share=0.015, seed=1
+    )
+    local = [
+        frame(customer, [f"local-{n}" for n in rng.choice(25, 6, replace=False)], 1)
+        for customer in customers["user_id"].unique()
+    ]
+    assert_caught(set_aside(retail, customers, implicit=True), customers)
+    assert suspects(retail, customers, *local, implicit=True).empty
+
+
 @pytest.mark.parametrize("seed", range(40, 70))
 def test_random_data_has_no_suspects(seed):
     rng = np.random.default_rng(seed)
