@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import psycopg
 from psycopg import errors
@@ -28,10 +28,29 @@ _BEGIN = (
     "BEGIN ISOLATION LEVEL {}; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;"
     "SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL jit = off"
 )
+# How a session must read and write text. The server reports these, so looking costs nothing, and
+# PgBouncer carries them from one transaction to the next.
+_TEXT_SETTINGS = {
+    "client_encoding": "UTF8",
+    "DateStyle": "ISO",
+    "standard_conforming_strings": "on",
+}
+# Each savepoint that wrote and was released takes one of 64 places in the server's cache of
+# subtransactions. Past those, every session's reads slow down.
+_KEPT_SAVEPOINTS = 16
+_COUNTED = """
+    SELECT length(set_config('cfdb_client.tally', concat(tally, '|'), true)), written.*
+    FROM ({}) written, current_setting('cfdb_client.tally', true) tally"""
+
+
+class _Rehearsed(Exception):
+    pass
 
 
 def translated(error: psycopg.Error) -> CfdbError:
     message = error.diag.message_primary or " ".join(str(error).split())
+    if isinstance(error, errors.UntranslatableCharacter):
+        return InvalidInput(f"{message}. Leave it out, or use a database whose encoding is UTF8.")
     if isinstance(error, errors.DataError | errors.CheckViolation | errors.NotNullViolation):
         return InvalidInput(message)
     if isinstance(error, errors.InsufficientPrivilege):
@@ -60,8 +79,6 @@ def _translating() -> Iterator[None]:
 class Link:
     """SQL given to it is written for the schema `cfdb`."""
 
-    driver: ClassVar[type[Any]] = psycopg.Connection
-
     def __init__(self, connection: Any, schema: str) -> None:
         self.connection = connection
         self.schema = schema
@@ -80,12 +97,31 @@ class Link:
         other.__dict__.update(self.__dict__, schema=schema)
         return other
 
-    def rows(self, sql: str, parameters: Parameters = None, *, binary: bool = False) -> list[Row]:
+    @contextmanager
+    def standard_text(self) -> Iterator[None]:
+        """Puts aside the session's own ways of writing text, for as long as cfdb uses it."""
+        reported = self.connection.pgconn.parameter_status
+        with _translating():
+            theirs = {name: reported(name.encode()).decode() for name in _TEXT_SETTINGS}
+        odd = [name for name, value in _TEXT_SETTINGS.items() if not theirs[name].startswith(value)]
+        if not odd:
+            yield
+            return
+        verb = "SET" if self.outside_transaction else "SET LOCAL"
+        self.script(";".join(f"{verb} {name} = '{_TEXT_SETTINGS[name]}'" for name in odd))
+        try:
+            yield
+        finally:
+            with suppress(CfdbError):  # A failed transaction restores them by itself.
+                self.script(";".join(f"{verb} {name} = '{theirs[name]}'" for name in odd))
+
+    def rows(self, sql: str, parameters: Parameters = None, *, binary: bool = True) -> list[Row]:
+        """Binary results are exact under any session's settings. Cast an unusual type to text."""
         with _translating():
             return self._execute(in_schema(sql, self.schema), parameters, binary)
 
     def run(self, sql: str, parameters: Parameters = None) -> None:
-        self.rows(sql, parameters)
+        self.rows(sql, parameters, binary=False)  # which allows several statements
 
     def value(self, sql: str, parameters: Parameters = None) -> Any:
         rows = self.rows(sql, parameters)
@@ -94,7 +130,7 @@ class Link:
     def pages(self, sql: str, size: int) -> Iterator[list[Row]]:
         """The rows of one query, `size` at a time. Needs an open transaction."""
         self.run(f"DECLARE cfdb_pages NO SCROLL CURSOR FOR {sql}")
-        while rows := self.rows(f"FETCH {size} FROM cfdb_pages", binary=True):
+        while rows := self.rows(f"FETCH {size} FROM cfdb_pages"):
             yield rows
         self.run("CLOSE cfdb_pages")
 
@@ -130,6 +166,17 @@ class Link:
             return self.rows(sql, parameters)
         with self.transaction():
             return self.rows(sql, parameters)
+
+    def write(self, sql: str, parameters: Parameters = None) -> Row:
+        """Like `call`, for a query that writes and gives one row. Once the transaction has kept
+        its share of savepoints, the query is tried, rolled back and run again without one."""
+        if not self.outside_transaction:
+            with suppress(_Rehearsed), self.transaction():
+                [row] = self.rows(_COUNTED.format(sql), parameters)
+                if row[0] <= _KEPT_SAVEPOINTS:
+                    return row[1:]
+                raise _Rehearsed
+        return self.rows(sql, parameters)[0]
 
     def _execute(self, sql: str, parameters: Parameters, binary: bool) -> list[Row]:
         # Our own cursor class, whatever the caller's is; unprepared, for transaction pooling.

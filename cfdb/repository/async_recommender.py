@@ -3,24 +3,23 @@
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
 
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, AsyncSession
-from sqlalchemy.util import greenlet_spawn
 
 from cfdb import embedded
 from cfdb.errors import InvalidInput
-from cfdb.repository.bridge import AsyncLink, LoopLender, in_thread, tidily
+from cfdb.repository.bridge import Loop, in_greenlet, in_thread, tidily
 from cfdb.repository.recommender import Recommender
 from cfdb.repository.targets import Target, lender_for
 from cfdb.schema.names import DEFAULT_SCHEMA
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Runner: TypeAlias = Callable[[Callable[[], T]], Awaitable[T]]
+Runner: TypeAlias = Callable[[Callable[[], T]], Coroutine[Any, Any, T]]
 Blocking: TypeAlias = Callable[Concatenate[Recommender, P], T]
 Awaited: TypeAlias = Callable[Concatenate["AsyncRecommender", P], Coroutine[Any, Any, T]]
 
@@ -35,7 +34,7 @@ def _awaited(method: Blocking[P, T], runner: Runner[T]) -> Awaited[P, T]:
 
 def _light(method: Blocking[P, T]) -> Awaited[P, T]:
     """For a call that only waits for PostgreSQL."""
-    return _awaited(method, greenlet_spawn)
+    return _awaited(method, in_greenlet)
 
 
 def _heavy(method: Blocking[P, T]) -> Awaited[P, T]:
@@ -70,12 +69,13 @@ class AsyncRecommender:
     """
 
     def __init__(self, target: Target = None, schema: str = DEFAULT_SCHEMA) -> None:
-        self._lender = LoopLender(lender_for(_unwrapped(target), AsyncLink))
-        self._blocking = Recommender(self._lender, schema)
+        self._runtime = Loop()
+        lender = lender_for(_unwrapped(target), self._runtime)
+        self._blocking = Recommender(lender, schema)
         self.schema = self._blocking.schema
         # Tasks on one connection take turns, or one's failure would undo another's write.
         self._turn: AbstractAsyncContextManager[Any] = (
-            asyncio.Lock() if self._lender.joins_caller else nullcontext()
+            asyncio.Lock() if lender.joins_caller else nullcontext()
         )
 
     @classmethod
@@ -92,12 +92,9 @@ class AsyncRecommender:
         await self.close()
 
     async def _run(self, runner: Runner[T], work: Callable[[], T]) -> T:
-        async def call() -> T:
-            return await runner(work)
-
-        self._lender.loop = asyncio.get_running_loop()
+        self._runtime.loop = asyncio.get_running_loop()
         async with self._turn:
-            return await tidily(call())
+            return await tidily(runner(work))
 
     @wraps(Recommender.run_worker, assigned=["__doc__"])
     async def run_worker(self, stop: threading.Event, *args: float, **kwargs: float) -> None:

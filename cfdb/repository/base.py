@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 from cfdb.connection import Link, Row
 from cfdb.repository.arguments import invocation
-from cfdb.repository.targets import Target, lender_for
+from cfdb.repository.targets import Runtime, Target, lender_for
 from cfdb.schema.names import DEFAULT_SCHEMA, checked_schema
 from cfdb.schema.version import require_usable
 
@@ -14,15 +14,15 @@ from cfdb.schema.version import require_usable
 class Base:
     def __init__(self, target: Target = None, schema: str = DEFAULT_SCHEMA) -> None:
         self.schema = checked_schema(schema)
-        self._lender = lender_for(target)
-        self._schema_checked = False
+        self._lender = lender_for(target, Runtime())
+        self._schema_checked: str | Literal[False] = False  # A session may change tenants.
 
     @contextmanager
     def _link(self) -> Iterator[Link]:
         with self._lender.lend(self.schema) as link:
-            if not self._schema_checked:
+            if self._schema_checked != link.schema:
                 require_usable(link)
-                self._schema_checked = True
+                self._schema_checked = link.schema
             yield link
 
     def _call(
@@ -35,3 +35,10 @@ class Base:
         call, parameters = invocation(function, required, optional or {})
         with self._link() as link:
             return link.call(query.format(call), parameters)
+
+    def _write(
+        self, function: str, required: Mapping[str, Any], optional: Mapping[str, Any] | None = None
+    ) -> Any:
+        call, parameters = invocation(function, required, optional or {})
+        with self._link() as link:
+            return link.write(f"SELECT * FROM {call}", parameters)[0]

@@ -5,18 +5,19 @@ connection is awaited on the loop.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar, copy_context
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import psycopg
+from greenlet import getcurrent, greenlet
 from psycopg.rows import tuple_row
-from sqlalchemy.util import await_only, greenlet_spawn
+from sqlalchemy.ext.asyncio import AsyncSession
 
 from cfdb.connection import Chunks, Link, Parameters, Row
-from cfdb.repository.targets import Lender
+from cfdb.repository.targets import Runtime
 
 T = TypeVar("T")
 
@@ -84,29 +85,59 @@ async def in_thread(work: Callable[[], T]) -> T:
         executor.shutdown(wait=False)
 
 
-def _on_loop(loop: asyncio.AbstractEventLoop, step: Callable[[], T]) -> T:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        return step()
-    return asyncio.run_coroutine_threadsafe(greenlet_spawn(step), loop).result()
+class _Call(greenlet):  # type: ignore[misc]
+    """Pauses by handing its parent something to await."""
+
+
+async def in_greenlet(work: Callable[[], T]) -> T:
+    call = _Call(work)
+    call.gr_context = copy_context()
+    handed = call.switch()
+    while not call.dead:
+        try:
+            answer = await handed
+        except BaseException as error:
+            handed = call.throw(type(error), error, error.__traceback__)
+        else:
+            handed = call.switch(answer)
+    return cast(T, handed)
+
+
+class Loop(Runtime):
+    """Waits for connections on the event loop."""
+
+    is_async = True
+    loop: asyncio.AbstractEventLoop
+    # SQLAlchemy's blocking API works on an async driver inside any session's run_sync.
+    _run_sync = AsyncSession().run_sync
+
+    def link(self, connection: Any, schema: str) -> Link:
+        return AsyncLink(connection, schema, self)
+
+    def run(self, step: Callable[[], T], *, may_cancel: bool = False) -> T:
+        async def awaited() -> T:
+            with _this_call().allowed() if may_cancel else nullcontext():
+                return await self._run_sync(lambda _: step())
+
+        return self.wait(awaited())
+
+    def wait(self, step: Coroutine[Any, Any, T]) -> T:
+        if isinstance(call := getcurrent(), _Call) and call.parent is not None:
+            return cast(T, call.parent.switch(step))
+        return asyncio.run_coroutine_threadsafe(step, self.loop).result()
 
 
 class AsyncLink(Link):
-    driver = psycopg.AsyncConnection
-
-    def __init__(self, connection: Any, schema: str) -> None:
+    def __init__(self, connection: Any, schema: str, runtime: Loop) -> None:
         super().__init__(connection, schema)
-        self._loop = asyncio.get_running_loop()
+        self._wait = runtime.wait
         self._depth = 0
         self._may_cancel = False
 
     def set_autocommit(self, value: bool) -> None:
         self._wait(self.connection.set_autocommit(value))
 
-    def rows(self, sql: str, parameters: Parameters = None, *, binary: bool = False) -> list[Row]:
+    def rows(self, sql: str, parameters: Parameters = None, *, binary: bool = True) -> list[Row]:
         # Anywhere else, a cancelled statement would abort the caller's transaction. BEGIN, COMMIT
         # and their like go through `script`, and always finish.
         self._may_cancel = self._depth > 0 or self.outside_transaction
@@ -123,9 +154,6 @@ class AsyncLink(Link):
                 yield
             finally:
                 self._depth -= 1
-
-    def _wait(self, step: Awaitable[T]) -> T:
-        return _on_loop(self._loop, lambda: await_only(step))
 
     def _execute(self, sql: str, parameters: Parameters, binary: bool) -> list[Row]:
         return self._wait(self._fetch(sql, parameters, binary))
@@ -151,30 +179,3 @@ class AsyncLink(Link):
                 if self._depth:
                     _this_call().check()
                 await copy.write(chunk)
-
-
-class LoopLender(Lender):
-    """Takes and returns another lender's connections on the event loop."""
-
-    loop: asyncio.AbstractEventLoop
-
-    def __init__(self, lender: Lender) -> None:
-        self._lender = lender
-        self.joins_caller = lender.joins_caller
-
-    @contextmanager
-    def lend(self, schema: str) -> Iterator[Link]:
-        loan = ExitStack()
-
-        def take() -> Link:
-            with nullcontext() if self.joins_caller else _this_call().allowed():
-                return loan.enter_context(self._lender.lend(schema))
-
-        link = _on_loop(self.loop, take)
-        try:
-            yield link
-        finally:
-            _on_loop(self.loop, loan.close)
-
-    def close(self) -> None:
-        self._lender.close()

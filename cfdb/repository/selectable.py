@@ -8,13 +8,16 @@ from sqlalchemy import (
     Double,
     Function,
     Integer,
+    MetaData,
     SQLColumnExpression,
+    Table,
     TableValuedAlias,
     Text,
     cast,
     column,
     quoted_name,
 )
+from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.types import TypeEngine
 
 from cfdb.choices import refuse_unknown
@@ -28,6 +31,18 @@ _TYPES: dict[str, TypeEngine[Any]] = {
     "float8": Double(),
     "boolean": Boolean(),
 }
+
+
+class _SchemaFunction(Function[Any]):
+    inherit_cache = True
+
+
+@compiles(_SchemaFunction)
+def _named_like_a_table(function: _SchemaFunction, compiler: Any, **options: Any) -> str:
+    """SQLAlchemy applies schema_translate_map to tables, but not to functions."""
+    table = Table(function.name, MetaData(), schema=function.packagenames[0])
+    arguments = compiler.process(function.clauses, **options)
+    return f"{compiler.preparer.format_table(table)}({arguments})"
 
 
 def recommended(
@@ -48,8 +63,9 @@ def recommended(
         column(quoted_name(name, quote=True)).op("=>")(cast(value, _TYPES[kind]))
         for name, value, kind in arguments
     ]
-    package = quoted_name(checked_schema(schema), quote=True)
-    return Function[Any]("recommend", *named, packagenames=(package,)).table_valued(
+    return _SchemaFunction(
+        "recommend", *named, packagenames=(checked_schema(schema),)
+    ).table_valued(
         column("item_id", Text),
         column("score", Double),
         column("source", Text),

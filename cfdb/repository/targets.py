@@ -2,23 +2,38 @@
 
 import os
 import re
-import selectors
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, TypeAlias
-from urllib.parse import quote, urlencode
+from typing import Any, TypeAlias, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from sqlalchemy import URL, Connection, Engine, create_engine, exc
+from psycopg.pq import TransactionStatus
+from sqlalchemy import URL, Connection, Engine, exc, make_url
 from sqlalchemy.pool import PoolProxiedConnection
 
 from cfdb.connection import Link, translated
 from cfdb.errors import InvalidInput, Unavailable
+from cfdb.repository.drivers import engine_like, libpq_arguments, new_engine
+from cfdb.schema.names import checked_schema
 
+T = TypeVar("T")
 Target: TypeAlias = Any
+
+
+class Runtime:
+    """How connections are waited for: here by blocking."""
+
+    is_async = False
+
+    def link(self, connection: Any, schema: str) -> Link:
+        return Link(connection, schema)
+
+    def run(self, step: Callable[[], T], *, may_cancel: bool = False) -> T:
+        """Runs a step that uses SQLAlchemy."""
+        return step()
 
 
 class Lender(ABC):
@@ -32,12 +47,6 @@ class Lender(ABC):
     def close(self) -> None: ...
 
 
-def _libpq_form(url: URL) -> str:
-    """SQLAlchemy leaves spaces bare or writes them as +, and libpq reads neither."""
-    parts = url.translate_connect_args(username="user", database="dbname") | dict(url.query)
-    return "postgresql://?" + urlencode(parts, doseq=True, quote_via=quote)
-
-
 def connection_arguments(url: str | URL | None) -> dict[str, Any]:
     """Takes libpq's forms and SQLAlchemy's. Its errors never repeat the URL or its password."""
     url = os.environ.get("CFDB_URL") if url is None else url
@@ -45,16 +54,18 @@ def connection_arguments(url: str | URL | None) -> dict[str, Any]:
         raise InvalidInput(
             "No database was given. Pass a URL, set CFDB_URL, or use Recommender.embedded(folder)."
         )
-    if isinstance(url, URL):
-        url = _libpq_form(url)
     try:
-        given = conninfo_to_dict(re.sub(r"^postgresql\+\w+:", "postgresql:", url))
-    except (psycopg.Error, UnicodeError):
+        if isinstance(url, URL) or url.startswith("postgresql+"):
+            dialect = URL.create("postgresql+psycopg2").get_dialect()()  # It loads no driver.
+            given = dict(dialect.create_connect_args(make_url(url))[1])
+        else:
+            given = conninfo_to_dict(url)
+    except (psycopg.Error, exc.ArgumentError, ValueError):
         given = None
     # An unescaped @ or / in a password lands in the host or port, which libpq's errors quote.
     if (
         given is None
-        or "\0" in url
+        or "\0" in "".join(map(str, [url, *given.values()]))
         or "@" in str(given.get("host", ""))[1:]
         or "@" in str(given.get("dbname", ""))
         or not re.fullmatch(r"[\d,]*", str(given.get("port", "")))
@@ -63,25 +74,29 @@ def connection_arguments(url: str | URL | None) -> dict[str, Any]:
             "The database URL cannot be read. Write postgresql://user:password@host:port/database, "
             "with special characters percent-encoded."
         )
-    return {"connect_timeout": 10, **given, "client_encoding": "utf8"}
+    return libpq_arguments(given)
 
 
 def engine_for(url: str | URL | None, is_async: bool = False) -> Engine:
-    return create_engine(
-        "postgresql+psycopg_async://" if is_async else "postgresql+psycopg://",
-        connect_args=connection_arguments(url) | {"prepare_threshold": None},
-        pool_size=32,
-        use_native_hstore=False,
-    )
+    return new_engine(connection_arguments(url), is_async)
 
 
-def _has_hung_up(connection: Any) -> bool:
-    """An idle connection has nothing to read unless the server closed it. Cheaper than a ping."""
-    if connection.closed:
-        return True
-    with selectors.DefaultSelector() as selector:
-        selector.register(connection.fileno(), selectors.EVENT_READ)
-        return bool(selector.select(0))
+def _is_open(connection: Any) -> bool:
+    """Has libpq read what has arrived, which unlike a ping costs no round trip."""
+    try:
+        connection.pgconn.consume_input()  # The server's last message, if it has hung up,
+        connection.pgconn.consume_input()  # and then the end of the stream.
+    except psycopg.OperationalError:
+        return False
+    return True
+
+
+def _mapped(schema: str, bind: Engine | Connection) -> str:
+    """The schema that SQLAlchemy's own queries would use in place of this one."""
+    names = bind.get_execution_options().get("schema_translate_map") or {}
+    if schema not in names:
+        return schema
+    return checked_schema(names[schema] or bind.dialect.default_schema_name or "public")
 
 
 @contextmanager
@@ -103,33 +118,37 @@ class Pooled(Lender):
 
     joins_caller = False
 
-    def __init__(self, engine: Engine, owned: bool, link_class: type[Link]) -> None:
+    def __init__(self, engine: Engine, runtime: Runtime, given: Engine | None = None) -> None:
         self.engine = engine
-        self._owned = owned
-        self._link_class = link_class
+        self._given = given
+        self._runtime = runtime
         self._process = os.getpid()
-        self.serves_threads = link_class is Link
+        self.serves_threads = not runtime.is_async
 
     @contextmanager
     def lend(self, schema: str) -> Iterator[Link]:
-        pooled = self._checkout()
+        pooled = self._runtime.run(self._checkout, may_cancel=True)
+        give_back: Callable[[], None] = pooled.invalidate
         try:
-            link = self._link_class(pooled.driver_connection, schema)
+            schema = _mapped(schema, self._given or self.engine)
+            link = self._runtime.link(pooled.driver_connection, schema)
+            if link.connection.pgconn.transaction_status != TransactionStatus.IDLE:
+                _keep_settings(link)
             was_autocommit = link.connection.autocommit
             link.set_autocommit(True)
             try:
-                yield link
+                with link.standard_text():
+                    yield link
             finally:
                 if link.outside_transaction:
                     link.set_autocommit(was_autocommit)
-                else:
-                    pooled.invalidate()
+                    give_back = pooled.close
         finally:
-            pooled.close()
+            self._runtime.run(give_back)
 
     def close(self) -> None:
-        if self._owned:
-            self.engine.dispose(close=self._process == os.getpid())
+        if self.engine is not self._given:
+            self._runtime.run(lambda: self.engine.dispose(close=self._process == os.getpid()))
 
     def _checkout(self) -> PoolProxiedConnection:
         if self._process != os.getpid():
@@ -137,10 +156,20 @@ class Pooled(Lender):
             self._process = os.getpid()
         with _connecting():
             pooled = self.engine.raw_connection()
-            while _has_hung_up(pooled.driver_connection):
+            while not _is_open(pooled.driver_connection):
                 pooled.invalidate()
                 pooled = self.engine.raw_connection()
         return pooled
+
+
+def _keep_settings(link: Link) -> None:
+    """An engine's listener that runs SET leaves a transaction open."""
+    if link.value("SELECT pg_current_xact_id_if_assigned() IS NOT NULL"):
+        raise InvalidInput(
+            "The engine gave a connection with uncommitted writes. Commit them where they are "
+            "made, or pass the connection itself to join its transaction."
+        )
+    link.script("COMMIT")
 
 
 class Borrowed(Lender):
@@ -148,12 +177,13 @@ class Borrowed(Lender):
 
     joins_caller = True
 
-    def __init__(self, target: Target, link_class: type[Link]) -> None:
+    def __init__(self, target: Target, runtime: Runtime) -> None:
         self._target = target
-        self._link_class = link_class
+        self._runtime = runtime
+        self._driver = psycopg.AsyncConnection if runtime.is_async else psycopg.Connection
         self._is_django = hasattr(target, "ensure_connection")
         self._is_session = hasattr(target, "autoflush")
-        known = Connection, Link, link_class.driver
+        known = Connection, Link, self._driver
         if not (self._is_django or self._is_session or isinstance(target, known)):
             raise InvalidInput(
                 f"A {type(target).__name__} cannot be used here. Pass a URL, a SQLAlchemy Engine, "
@@ -170,51 +200,54 @@ class Borrowed(Lender):
             if isinstance(self._target, Link):
                 yield self._target.for_schema(schema)
                 return
-            if self._is_session and self._target.autoflush:
-                self._target.flush()
-            with _connecting():
-                connection = self._connection()
+            link = self._runtime.link(*self._runtime.run(lambda: self._connection(schema)))
             try:
-                yield self._link_class(connection, schema)
+                with link.standard_text():
+                    yield link
             finally:
-                if self._is_django and connection.closed:
+                if self._is_django and link.connection.closed:
                     self._target.errors_occurred = True  # Django then replaces the connection.
 
     def close(self) -> None:
         """The connection is the caller's."""
 
-    def _connection(self) -> Any:
+    def _connection(self, schema: str) -> tuple[Any, str]:
         found = self._target
-        if self._is_django:
-            found.ensure_connection()
-            found = found.connection
-        elif self._is_session:
-            found = found.connection()
-        if isinstance(found, Connection):
-            if not found.in_transaction():
-                found.begin()  # Or the caller's commit() would have nothing to commit.
-            found = found.connection.driver_connection
-        if not isinstance(found, self._link_class.driver):
+        if self._is_session and found.autoflush:
+            found.flush()
+        with _connecting():
+            if self._is_django:
+                found.cursor().close()  # Django connects, after its health check if one is due.
+                found = found.connection
+            elif self._is_session:
+                found = found.connection()
+            if isinstance(found, Connection):
+                if not found.in_transaction():
+                    found.begin()  # Or the caller's commit() would have nothing to commit.
+                schema = _mapped(schema, found)
+                found = found.connection.driver_connection
+        if not isinstance(found, self._driver):
             raise InvalidInput(
                 "cfdb joins transactions of the psycopg 3 driver only. Create the engine with a "
                 "postgresql+psycopg:// URL, or pass the engine itself and let each call commit."
             )
-        return found
+        if found.pgconn.pipeline_status:
+            raise InvalidInput("cfdb cannot run in a pipeline. Call it outside `with pipeline()`.")
+        return found, schema
 
 
-def lender_for(target: Target, link_class: type[Link] = Link) -> Lender:
+def lender_for(target: Target, runtime: Runtime) -> Lender:
+    is_async = runtime.is_async
     if isinstance(target, Lender):
         return target
-    is_async = link_class.driver is psycopg.AsyncConnection
     if isinstance(target, Engine):
         if target.name != "postgresql":
             raise InvalidInput(f"cfdb lives in PostgreSQL, but this engine is for {target.name}.")
-        if target.driver == "psycopg" and target.dialect.is_async == is_async:
-            return Pooled(target, owned=False, link_class=link_class)
-        target = target.url  # Another driver's connections are of no use, but its address is.
+        usable = target.driver == "psycopg" and target.dialect.is_async == is_async
+        return Pooled(target if usable else engine_like(target, is_async), runtime, target)
     if target is None or isinstance(target, str | URL):
-        return Pooled(engine_for(target, is_async), owned=True, link_class=link_class)
+        return Pooled(engine_for(target, is_async), runtime)
     if hasattr(target, "run_sync") or (is_async and hasattr(target, "ensure_connection")):
         other = "Recommender" if is_async else "AsyncRecommender"
         raise InvalidInput(f"A {type(target).__name__} cannot be used here. Give it to {other}.")
-    return Borrowed(target, link_class)
+    return Borrowed(target, runtime)

@@ -28,26 +28,26 @@ def _rating_row(place: int, row: Any) -> tuple[Any, ...]:
 class Writes(Base):
     def rate(self, user: Id, item: Id, rating: float, at: When = None) -> None:
         """Stores a rating, unless the pair has a later one. Unknown users and items are created."""
-        self._call("rate", {"user_id": user, "item_id": item, "rating": rating}, {"at": at})
+        self._write("rate", {"user_id": user, "item_id": item, "rating": rating}, {"at": at})
 
     def rate_many(self, rows: "Iterable[Sequence[Any]] | pd.DataFrame") -> None:
         """Stores (user, item, rating) or (user, item, rating, at) rows, all or none."""
         given = list_of(lambda row, name: row)(rows, "rows")
         if checked := [_rating_row(place, row) for place, row in enumerate(given, 1)]:
             names = "user_ids", "item_ids", "ratings", "times"
-            self._call("rate_many", dict(zip(names, zip(*checked, strict=True), strict=True)))
+            self._write("rate_many", dict(zip(names, zip(*checked, strict=True), strict=True)))
 
     def unrate(self, user: Id, item: Id) -> bool:
         """Removes a rating, and says whether there was one."""
-        return bool(self._call("unrate", {"user_id": user, "item_id": item})[0][0])
+        return bool(self._write("unrate", {"user_id": user, "item_id": item}))
 
     def record(self, user: Id, item: Id, count: float = 1, at: When = None) -> None:
         """Adds to the pair's count of plays, views or purchases. Needs implicit feedback."""
-        self._call("record", {"user_id": user, "item_id": item, "count": count}, {"at": at})
+        self._write("record", {"user_id": user, "item_id": item, "count": count}, {"at": at})
 
     def dismiss(self, user: Id, item: Id) -> None:
         """Never offers the item to this user again. It is not a rating."""
-        self._call("dismiss", {"user_id": user, "item_id": item})
+        self._write("dismiss", {"user_id": user, "item_id": item})
 
     def put_item(
         self,
@@ -60,17 +60,17 @@ class Writes(Base):
     ) -> None:
         """Adds an item or changes it. Fields not given keep their value."""
         fields = {"title": title, "tags": tags, "available": available, "weight": weight}
-        self._call("put_item", {"item_id": item}, fields | {"created_at": created_at})
+        self._write("put_item", {"item_id": item}, fields | {"created_at": created_at})
 
     def delete_item(self, item: Id) -> None:
         """Deletes an item and its ratings."""
-        self._call("delete_item", {"item_id": item})
+        self._write("delete_item", {"item_id": item})
 
     def forget(self, user: Id) -> dict[str, int | None]:
         """Erases a person. Outside a caller's transaction, no row names them on return; inside
         one, they are served to no one from its commit, and the caches follow. Returns how many
         rows of each followed table name them, which the application must delete."""
-        self._call("forget", {"user_id": user})
+        self._write("forget", {"user_id": user})
         with self._link() as link:
             if link.outside_transaction:
                 with link.transaction():
@@ -83,14 +83,14 @@ class Writes(Base):
 
     def merge_users(self, source: Id, into: Id) -> None:
         """Joins an anonymous id to an account. Of two ratings the later stands; counts add up."""
-        self._call("merge_users", {"source": source, "into": into})
+        self._write("merge_users", {"source": source, "into": into})
 
     def merge_items(self, source: Id, into: Id) -> None:
         """Joins two ids of one product, by the same rule. The old id stays as an alias."""
-        self._call("merge_items", {"source": source, "into": into})
+        self._write("merge_items", {"source": source, "into": into})
 
     def trust(self, user: Id, trusted: bool | None = True) -> None:
         """True always counts the user, False never does, None leaves it to the shilling defense."""
         verdict = None if trusted is None else flag(trusted, "trusted")
         with self._link() as link:
-            link.call("SELECT cfdb.trust(%s::text, %s)", [identifier(user, "user_id"), verdict])
+            link.write("SELECT cfdb.trust(%s::text, %s)", [identifier(user, "user_id"), verdict])

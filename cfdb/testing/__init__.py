@@ -5,13 +5,14 @@ where Docker can get it; else an embedded one.
 """
 
 import os
+import re
 import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlencode
 
 import pytest
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from cfdb.testing.spare import Spare
 
 _FAST = {"fsync": "off", "synchronous_commit": "off", "full_page_writes": "off"}
+# cfdb adds the last two by itself, and other drivers refuse them.
+_NOT_IN_URL = "dbname", "connect_timeout", "client_encoding"
 
 
 @cache
@@ -73,18 +76,38 @@ def _server() -> Iterator[str]:
             yield url
 
 
+def _url(server: dict[str, Any], database: str) -> str:
+    """In the usual form where it can be, since applications' own URL parsers will read it."""
+    rest = {name: str(value) for name, value in server.items() if name not in _NOT_IN_URL}
+    login = quote(rest.pop("user", ""), safe="")
+    if login and "password" in rest:
+        login += ":" + quote(rest.pop("password"), safe="")
+    address = ""
+    if re.fullmatch(r"[\w.-]+", rest.get("host", "")):
+        address = rest.pop("host") + (f":{rest.pop('port')}" if "port" in rest else "")
+    query = "?" + urlencode(rest, quote_via=quote) if rest else ""
+    return f"postgresql://{login and login + '@'}{address}/{database}{query}"
+
+
 @contextmanager
 def _database(server: str, template: str) -> Iterator[tuple[str, str]]:
     import psycopg
 
     from cfdb.repository.targets import connection_arguments
 
-    name = f"cfdb_test_{uuid.uuid4().hex}"
-    parts = urlsplit(server)
-    url = f"postgresql://{parts.netloc}/{name}" + (f"?{parts.query}" if parts.query else "")
-    with psycopg.connect(**connection_arguments(server), autocommit=True) as admin:
+    name, arguments = f"cfdb_test_{uuid.uuid4().hex}", connection_arguments(server)
+    url = _url(arguments, name)
+    with psycopg.connect(**arguments, autocommit=True) as admin:
         admin.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         try:
+            with psycopg.connect(**connection_arguments(url), autocommit=True) as connection:
+                [(reached,)] = connection.execute("SELECT current_database()")
+            if reached != name:
+                pytest.fail(
+                    f"A connection to {name} reached the database {reached!r}, which is left alone. "
+                    "Point CFDB_TEST_URL at the server itself, not at a pooler.",
+                    pytrace=False,
+                )
             yield name, url
         finally:
             admin.execute(f"DROP DATABASE {name} WITH (FORCE)")

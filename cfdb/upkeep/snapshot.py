@@ -19,6 +19,10 @@ _HISTORIES = r"""
            string_agg(textsend(item_id), '\x00'::bytea), string_agg(float8send(rating), ''::bytea)
     FROM cfdb.ratings GROUP BY user_id ORDER BY user_id"""
 
+_ORDER = """
+    SELECT ARRAY(SELECT place - 1 FROM unnest(%b::text[]) WITH ORDINALITY given (id, place)
+                 ORDER BY id COLLATE "C")"""
+
 _STATE = """
     SELECT version, writes, clock_timestamp(), feedback = 'implicit', bottom, high
     FROM cfdb._overview, cfdb.settings"""
@@ -49,7 +53,7 @@ class Snapshot:
 def read_snapshot(link: Link) -> Snapshot:
     with link.transaction():  # which lifts the role's statement_timeout
         version, writes, read_at, implicit, bottom, high = link.rows(_STATE)[0]
-        rows = link.rows(_HISTORIES, binary=True)
+        rows = link.rows(_HISTORIES)
     user_ids, set_aside, rated, given = zip(*rows, strict=True) if rows else ((), (), (), ())
     del rows
     histories = pc.split_pattern(pa.array(rated, pa.large_binary()), b"\0")
@@ -57,7 +61,7 @@ def read_snapshot(link: Link) -> Snapshot:
     sizes = pc.list_value_length(histories).to_numpy()
     encoded = histories.flatten().dictionary_encode()
     del histories
-    order = pc.sort_indices(encoded.dictionary).to_numpy()
+    order = _server_order(link, encoded.dictionary)
     ratings = Ratings(
         users=np.repeat(np.arange(len(sizes), dtype=np.int32), sizes),
         items=np.argsort(order).astype(np.int32)[encoded.indices.to_numpy()],
@@ -70,6 +74,13 @@ def read_snapshot(link: Link) -> Snapshot:
     item_ids = encoded.dictionary.take(order).cast(pa.large_string())
     users = pa.array(user_ids, pa.large_string())
     return Snapshot(users, item_ids, ratings, np.array(set_aside, bool), version, writes, read_at)
+
+
+def _server_order(link: Link, ids: pa.Array) -> NDArray[np.int64]:
+    """Ties are broken by the bytes of an id, in the database's encoding."""
+    if link.connection.info.parameter_status("server_encoding") == "UTF8":
+        return np.asarray(pc.sort_indices(ids), np.int64)
+    return np.array(link.value(_ORDER, [ids.cast(pa.large_string()).to_pylist()]), np.int64)
 
 
 def positions(ids: pa.Array, wanted: list[str] | pa.Array) -> NDArray[np.int64]:

@@ -165,12 +165,21 @@ async def test_the_worker_stops_when_cancelled(cfdb_url, rec):
     assert not rec.status().worker_running
 
 
-async def test_an_engine_of_another_driver_lends_its_address(cfdb_url, stored):
-    pytest.importorskip("asyncpg")
-    other = create_async_engine(cfdb_url.replace("postgresql:", "postgresql+asyncpg:", 1))
-    async with AsyncRecommender(other) as rec:
-        await rec.rate("ada", "dune", 5)
-    assert stored() == ["dune"]
+async def test_many_writes_hold_few_subtransactions(caller, sql):
+    for item in range(70):
+        await AsyncRecommender(caller).rate("ada", item, 5)
+    with pytest.raises(InvalidInput):
+        await AsyncRecommender(caller).rate("", "dune", 5)
+    await caller.commit()
+    [(ratings, writers)] = sql("SELECT count(*), count(DISTINCT xmin::text) FROM cfdb.ratings")
+    assert ratings == 70
+    assert writers < 32
+
+
+async def test_a_pipeline_is_refused(cfdb_url):
+    async with await psycopg.AsyncConnection.connect(cfdb_url) as connection, connection.pipeline():
+        with pytest.raises(InvalidInput, match="pipeline"):
+            await AsyncRecommender(connection).recommend("ada")
 
 
 async def test_the_wrong_kind_of_target_is_refused(async_engine, engine, connect, tmp_path):

@@ -1,8 +1,10 @@
 """The pytest plugin, as another project's suite meets it."""
 
 import os
+from urllib.parse import urlencode
 
 import pytest
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 pytest_plugins = ["pytester"]
 
@@ -49,11 +51,41 @@ def run(pytester, suite, *options):
     return pytester.runpytest_subprocess("-p", "no:hypothesispytest", "-p", "no:anyio", *options)
 
 
-def test_a_given_server(pytester, monkeypatch, cfdb_server):
-    monkeypatch.setenv("CFDB_TEST_URL", cfdb_server)
-    result = run(pytester, SUITE)
-    result.assert_outcomes(passed=5)
+@pytest.mark.parametrize("form", ["query", "keywords", "service"])
+def test_a_given_server_keeps_its_data(pytester, monkeypatch, rec, cfdb_url, stored, form):
+    rec.rate("ada", "kept", 5)
+    parts = conninfo_to_dict(cfdb_url)
+    services = pytester.makefile(".conf", "[dev]", *(f"{k}={v}" for k, v in parts.items()))
+    url = {
+        "query": "postgresql://?" + urlencode(parts),
+        "keywords": make_conninfo(cfdb_url),
+        "service": "service=dev",
+    }[form]
+    monkeypatch.setenv("CFDB_TEST_URL", url)
+    monkeypatch.setenv("PGSERVICEFILE", str(services))
+    monkeypatch.setenv("PGDATABASE", parts["dbname"])
+    result = run(pytester, SUITE, *([] if form == "query" else ["-k", "writes"]))
+    assert stored() == ["kept"]
+    result.assert_outcomes(passed=5 if form == "query" else 1)
     result.stdout.fnmatch_lines(["cfdb: the server at CFDB_TEST_URL"])
+
+
+def test_a_connection_that_lands_elsewhere_stops_the_run(
+    pytester, monkeypatch, rec, cfdb_url, stored
+):
+    rec.rate("ada", "kept", 5)
+    monkeypatch.setenv("CFDB_TEST_URL", cfdb_url)
+    pytester.makeconftest(  # as a pooler does that sends every name to one database
+        f"""
+        import psycopg
+
+        connect = psycopg.connect
+        psycopg.connect = lambda *_, autocommit=False, **__: connect({cfdb_url!r}, autocommit=autocommit)
+        """
+    )
+    result = run(pytester, SUITE, "-k", "writes")
+    assert stored() == ["kept"]
+    result.stdout.fnmatch_lines(["*reached the database*left alone*"])
 
 
 def test_an_embedded_server_where_docker_is_absent(pytester, monkeypatch):

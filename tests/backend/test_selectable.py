@@ -37,6 +37,23 @@ def test_each_schema_gives_its_own_answer(rec, engine):
             assert connection.scalar(select(recommended("bob", schema=schema).c.item_id)) == item
 
 
+def test_a_schema_translate_map_chooses_the_tenant(rec, engine):
+    tenants = {"cfdb": "dune", "Tenant: b": "heat", None: "alien"}
+    for schema, item in tenants.items():
+        mapped = engine.execution_options(schema_translate_map={"cfdb": schema})
+        Recommender(mapped).migrate()
+        Recommender(mapped).rate("ada", item, 5)
+    query = select(recommended("bob").c.item_id)
+    for schema, item in tenants.items():
+        options = {"schema_translate_map": {"cfdb": schema}}
+        with Session(engine.execution_options(**options)) as session, engine.connect() as plain:
+            assert session.scalars(query).all() == [item]
+            assert plain.scalars(query, execution_options=options).all() == [item]
+            for target in (session, plain.execution_options(**options)):
+                assert [row.item_id for row in Recommender(target).recommend("bob")] == [item]
+    assert rec.status().ratings == 1
+
+
 @pytest.mark.parametrize("bad", [{"colour": 1}, {"n": "3"}, {"tags": "one"}, {"schema": 'a"b'}])
 def test_bad_arguments_are_refused_before_any_query(bad):
     with pytest.raises(InvalidInput, match=next(iter(bad))):

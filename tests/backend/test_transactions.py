@@ -8,7 +8,7 @@ from django.conf import settings
 from django.db import connection, transaction
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
-from sqlalchemy import create_engine, text
+from sqlalchemy import text
 from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
 from cfdb import CfdbError, InvalidInput, Rating, Recommender, Unavailable
@@ -65,15 +65,46 @@ def test_a_closed_connection_is_unavailable(engine, connect):
             Recommender(closed).status()
 
 
-def test_an_engine_of_another_driver_lends_its_address(cfdb_url, stored):
-    pytest.importorskip("psycopg2")
-    other = create_engine(cfdb_url.replace("postgresql:", "postgresql+psycopg2:", 1))
-    with Recommender(other) as rec:
-        rec.rate("ada", "dune", 5)
-    with other.connect() as joined, pytest.raises(InvalidInput, match=r"postgresql\+psycopg://"):
-        Recommender(joined).rate("ada", "heat", 5)
-    other.dispose()
-    assert stored() == ["dune"]
+WRITES = {
+    "rate": lambda rec, n: rec.rate("ada", n, 5),
+    "record": lambda rec, n: rec.record("ada", n),
+    "rate_many": lambda rec, n: rec.rate_many([("bob", n, 1)]),
+    "unrate": lambda rec, n: rec.unrate("bob", n) or pytest.fail("The rating was there."),
+    "dismiss": lambda rec, n: rec.dismiss("cy", n),
+    "put_item": lambda rec, n: rec.put_item(n, "A title"),
+    "trust": lambda rec, n: rec.trust(n),
+}
+
+
+def test_many_writes_hold_few_subtransactions(rec, caller, sql):
+    rec.configure(feedback="implicit")
+    for n in range(70):
+        for write in WRITES.values():
+            write(Recommender(caller), n)
+    with pytest.raises(InvalidInput, match="rating"):
+        Recommender(caller).rate("ada", "bad", float("nan"))
+    caller.commit()
+    assert sql("SELECT user_id, rating, count(*) FROM cfdb.ratings GROUP BY 1, 2") == [
+        ("ada", 6, 70)
+    ]
+    # Each row bears the id of the subtransaction that wrote it.
+    [(writers,)] = sql(
+        """SELECT count(DISTINCT xmin::text) FROM (
+               SELECT xmin FROM cfdb.ratings UNION ALL SELECT xmin FROM cfdb.items
+               UNION ALL SELECT xmin FROM cfdb.users) written"""
+    )
+    assert writers < 32
+
+
+def test_a_pipeline_is_refused_and_goes_on(films, connect):
+    connection = connect()
+    rec = Recommender(connection)
+    expected = rec.recommend("ada")
+    with connection.pipeline():
+        with pytest.raises(InvalidInput, match="pipeline"):
+            rec.recommend("ada")
+        assert connection.execute("SELECT 1").fetchone() == (1,)
+    assert rec.recommend("ada") == expected != []
 
 
 @pytest.fixture
@@ -107,6 +138,16 @@ def test_django(raw, stored):
     rec.configure(k=3)
     assert rec.settings()["k"] == 3
     assert rec.check().ok
+
+
+@pytest.mark.usefixtures("_django")
+def test_djangos_health_check_comes_first(hang_up, monkeypatch):
+    monkeypatch.setitem(connection.settings_dict, "CONN_HEALTH_CHECKS", True)
+    rec = Recommender(connection)
+    rec.rate("ada", "dune", 5)
+    connection.close_if_unusable_or_obsolete()  # as Django does between requests
+    hang_up()
+    assert rec.status().ratings == 1
 
 
 @pytest.mark.usefixtures("_django")
