@@ -38,9 +38,8 @@ _TEXT_SETTINGS = {
 # Each savepoint that wrote and was released takes one of 64 places in the server's cache of
 # subtransactions. Past those, every session's reads slow down.
 _KEPT_SAVEPOINTS = 16
-_COUNTED = """
-    SELECT length(set_config('cfdb_client.tally', concat(tally, '|'), true)), written.*
-    FROM ({}) written, current_setting('cfdb_client.tally', true) tally"""
+_TALLY = """length(set_config(
+    'cfdb_client.tally', concat(current_setting('cfdb_client.tally', true), '|'), true))"""
 
 
 class _Rehearsed(Exception):
@@ -125,6 +124,8 @@ class Link:
 
     def value(self, sql: str, parameters: Parameters = None) -> Any:
         rows = self.rows(sql, parameters)
+        if not self.outside_transaction:
+            self.script("SELECT")  # Until the next statement, its snapshot would hold back vacuum.
         return rows[0][0] if rows else None
 
     def pages(self, sql: str, size: int) -> Iterator[list[Row]]:
@@ -167,16 +168,16 @@ class Link:
         with self.transaction():
             return self.rows(sql, parameters)
 
-    def write(self, sql: str, parameters: Parameters = None) -> Row:
-        """Like `call`, for a query that writes and gives one row. Once the transaction has kept
-        its share of savepoints, the query is tried, rolled back and run again without one."""
+    def write(self, function: str, parameters: Parameters = None) -> Any:
+        """Like `call`, for the value of a function that writes. Once the transaction has kept its
+        share of savepoints, the write is tried, rolled back, and made again without one."""
         if not self.outside_transaction:
             with suppress(_Rehearsed), self.transaction():
-                [row] = self.rows(_COUNTED.format(sql), parameters)
-                if row[0] <= _KEPT_SAVEPOINTS:
-                    return row[1:]
+                [(result, savepoints)] = self.rows(f"SELECT {function}, {_TALLY}", parameters)
+                if savepoints <= _KEPT_SAVEPOINTS:
+                    return result
                 raise _Rehearsed
-        return self.rows(sql, parameters)[0]
+        return self.rows(f"SELECT {function}", parameters)[0][0]
 
     def _execute(self, sql: str, parameters: Parameters, binary: bool) -> list[Row]:
         # Our own cursor class, whatever the caller's is; unprepared, for transaction pooling.

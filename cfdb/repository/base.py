@@ -41,4 +41,4 @@ class Base:
     ) -> Any:
         call, parameters = invocation(function, required, optional or {})
         with self._link() as link:
-            return link.write(f"SELECT * FROM {call}", parameters)[0]
+            return link.write(call, parameters)

@@ -93,4 +93,4 @@ class Writes(Base):
         """True always counts the user, False never does, None leaves it to the shilling defense."""
         verdict = None if trusted is None else flag(trusted, "trusted")
         with self._link() as link:
-            link.write("SELECT cfdb.trust(%s::text, %s)", [identifier(user, "user_id"), verdict])
+            link.write("cfdb.trust(%s::text, %s)", [identifier(user, "user_id"), verdict])

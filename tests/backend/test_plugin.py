@@ -58,7 +58,7 @@ def test_a_given_server_keeps_its_data(pytester, monkeypatch, rec, cfdb_url, sto
     services = pytester.makefile(".conf", "[dev]", *(f"{k}={v}" for k, v in parts.items()))
     url = {
         "query": "postgresql://?" + urlencode(parts),
-        "keywords": make_conninfo(cfdb_url),
+        "keywords": make_conninfo(**parts),
         "service": "service=dev",
     }[form]
     monkeypatch.setenv("CFDB_TEST_URL", url)
