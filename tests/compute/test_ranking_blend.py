@@ -76,7 +76,7 @@ def test_trial_is_capped_has_short_histories_and_hides_its_answers(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["stars", "plays"])
-def test_validation_scores_the_documented_formula(kind, monkeypatch):
+def test_validation_scores_the_documented_formula(kind, monkeypatch, rec):
     blend = {"head": 1.0, "tail": 2.0, "user": 0.3, "popular": 0.2, "newcomer": 0.7}
     measured = []
 
@@ -97,12 +97,13 @@ def test_validation_scores_the_documented_formula(kind, monkeypatch):
     weights = (fit.head_weights(2.0) + 2 * fit.tail_weights()).toarray()
     table = training.by_user.toarray()
     if ratings.implicit:
-        measure, shrinkage = "jaccard", ranking_blend.JACCARD_SHRINKAGE
+        rec.configure(feedback="implicit")
         liking = np.log1p(table)
     else:
-        measure, shrinkage = "cosine", ranking_blend.COSINE_SHRINKAGE
         liking = np.where(table > 0, ((table - 1) / 4 - 0.25) / 0.75, 0)
-    neighbors = find_neighbors(training.by_user, measure, 50, shrinkage)
+    # The neighbors that SQL would serve, whatever the validation takes them to be.
+    served = [rec.settings()[name] for name in ("similarity", "k", "shrinkage")]
+    neighbors = find_neighbors(training.by_user, *served)
     likes = np.bincount(training.items[training.liked], minlength=120) / 300
     likes[np.argsort(-likes, kind="stable")[30:]] = 0
     discount = 1 / np.log2(np.arange(ranking_trial.DEPTH) + 2)

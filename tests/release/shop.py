@@ -1,9 +1,10 @@
-"""A shop that uses all of cfdb. The release runs this file as a script, and the tests import it,
-so it may use only what both have."""
+"""A shop that uses all of cfdb. The release runs this file as a script, and the tests import it.
+Only `fill` and `leave_backlog`, which the release alone runs, may use private names."""
 
 import pickle
 import random
 import sys
+from unittest.mock import patch
 
 import psycopg
 
@@ -106,7 +107,9 @@ def fill(url, roles):
             rec.dismiss("u1", "i13")
             rec.trust("u2", True)
             rec.trust("u3", False)
-            rec.build()
+            # The factors need not be good, and most of the time would go to them.
+            with patch.multiple("cfdb.compute.rating_blend", _FIRST_SWEEPS=4, _FINAL_SWEEPS=1):
+                rec.build()
         # It takes a far larger shop for a build to find a gang.
         run(url, "INSERT INTO cfdb._flagged_users VALUES ('u2'), ('u3')")
         stars.precompute()

@@ -37,11 +37,23 @@ def is_looked_up(stored, sql):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"n": 50}, {"offset": 7}, {"tags": ["even"]}, {"exclude": ["i1", "i2", "i3"]}]
+    ("options", "looked_up"),
+    [
+        ({}, True),
+        ({"offset": 7}, True),
+        ({"tags": ["even"]}, True),
+        ({"exclude": ["i1", "i2", "i3"]}, True),
+        ({"n": 50}, False),  # more than the lists hold
+    ],
 )
-def test_stored_and_live_agree(stored, options):
-    for user in [*USERS, "nobody"]:
-        assert stored.recommend(user, **options) == live(stored, user, **options)
+def test_stored_and_live_agree(stored, sql, options, looked_up):
+    expected = {user: live(stored, user, **options) for user in [*USERS, "nobody"]}
+    # Doubling loses no digit, and shows which answers came from a stored list.
+    sql("UPDATE cfdb._top_lists SET scores = ARRAY(SELECT 2 * unnest(scores))")
+    for user, rows in expected.items():
+        factor = 2 if looked_up and user in USERS else 1
+        marked = [row._replace(score=factor * row.score) for row in rows]
+        assert stored.recommend(user, **options) == marked
 
 
 def test_a_write_outdates_the_writers_list_at_once(stored, is_looked_up, connect):

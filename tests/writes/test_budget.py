@@ -33,13 +33,14 @@ def test_a_budget_of_zero_only_queues_and_later_writes_work_it_off(crowded, sql)
     assert status.needs_worker
     assert status.pending_age.total_seconds() > 0
 
-    crowded.configure(write_budget=100_000)
+    crowded.configure(write_budget=200_000)
+    # This writer shares no item, so the lists of the others can be mended only from the queue.
     for rating in range(300):
-        sql("SELECT cfdb.rate('u0', 'i0', %s)", [1 + rating % 5])
+        sql("SELECT cfdb.rate('loner', 'obscure', %s)", [1 + rating % 5])
         if not truth.pending(sql):
             break
     assert rating > 0
-    truth.assert_lists(sql, ["user"])
+    truth.assert_exact(sql)
 
 
 def test_refresh_in_slices(crowded, sql):

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from cfdb import Recommender, SchemaMismatch
+from cfdb.upkeep.worker import Worker
 from tests.writes import truth
 from tests.writes.truth import eventually, workers
 
@@ -39,6 +40,75 @@ def test_training_holds_back_no_vacuum(crowded, sql, monkeypatch):
     with workers(crowded):
         eventually(lambda: seen)
     assert seen[0] == []
+
+
+def leave_waiting(rec, users):
+    """Has that many new users write, and leaves their lists queued."""
+    rec.configure(write_budget=0)
+    rec.rate_many([(f"waiting{n}", "i1", 5) for n in range(users)])
+    rec.configure(write_budget=None)
+
+
+def run_once(rec, *jobs, rebuild_share=0.05):
+    """A heartbeat and then each job in turn. A running worker would end an overload at once."""
+    worker = Worker(rec._link, 0.02, rebuild_share)
+    with rec._link() as link:
+        for job in (Worker._beat, *jobs):
+            job(worker, link)
+
+
+def commit_stores_neighbors(sql, newcomer):
+    sql(truth.INSERT, [newcomer, "i2", 5])
+    return bool(sql("SELECT 1 FROM cfdb.user_neighbors WHERE user_id = %s", [newcomer]))
+
+
+@pytest.mark.parametrize(("waiting", "overloaded"), [(8, False), (9, True)])
+def test_in_overload_commits_only_log_until_the_backlog_is_gone(crowded, sql, waiting, overloaded):
+    crowded.refresh()
+    leave_waiting(crowded, waiting)
+    run_once(crowded)
+    assert commit_stores_neighbors(sql, "during") != overloaded
+    truth.assert_statistics(sql)
+    assert "i2" not in [row.item_id for row in crowded.recommend("during")]
+
+    run_once(crowded, Worker._clear_backlog)
+    truth.assert_exact(sql)
+    assert commit_stores_neighbors(sql, "after")
+
+
+@pytest.mark.parametrize(
+    ("overloaded", "changed_share", "trains"),
+    [(False, 1.1, True), (True, 3.9, False), (True, 4.1, True)],
+)
+def test_in_overload_training_waits_for_four_times_the_share(
+    crowded, overloaded, changed_share, trains
+):
+    crowded.build()
+    leave_waiting(crowded, 100)
+    if not overloaded:
+        crowded.refresh()
+    share = 100 / crowded.status().ratings / changed_share
+    run_once(crowded, Worker._rebuild, rebuild_share=share)
+    assert crowded.status().writes_since_model == (0 if trains else 100)
+
+
+@pytest.mark.parametrize(("waiting", "stores"), [(8, True), (9, False)])
+def test_in_overload_no_top_list_is_stored(crowded, waiting, stores):
+    crowded.refresh()
+    leave_waiting(crowded, waiting)
+    run_once(crowded, Worker._store_lists)
+    assert (crowded.precompute() == 0) == stores
+
+
+def test_a_running_worker_works_off_an_overload_and_ends_it(crowded, sql):
+    crowded.build()
+    leave_waiting(crowded, 12)
+    run_once(crowded)
+    assert not commit_stores_neighbors(sql, "during")
+    with workers(crowded):
+        eventually(lambda: sql("SELECT pending FROM cfdb.status") == [(0,)])
+        truth.assert_exact(sql)
+    assert commit_stores_neighbors(sql, "after")
 
 
 @pytest.fixture
