@@ -8,3 +8,7 @@ MAX_LIST = 100_000
 MAX_RATING = 1e15
 # A day inside the years 1 to 9999, so that a time stays within them in every zone.
 FIRST_TIME, LAST_TIME = "0001-01-02 00:00+00:00", "9999-12-31 00:00+00:00"
+# A compressed file, zip or workbook may expand to this many bytes plus this multiple of its size.
+# Real tables shrink 3 to 50 times.
+EXPANSION_BYTES, EXPANSION_FACTOR = 100_000_000, 200
+MAX_JSON_DEPTH = 100

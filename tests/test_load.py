@@ -29,9 +29,9 @@ def large():
 
 def test_reports_and_repeats(rec, sql):
     source = frame(("a", "x", 1), ("a", "x", 2), ("b", "x", 3))
-    assert astuple(rec.load(source)) == (3, 2, 0, 1, 0)
+    assert astuple(rec.load(source))[:5] == (3, 2, 0, 1, 0)
     before = sql("TABLE cfdb.ratings ORDER BY 1, 2")
-    assert astuple(rec.load(source, build=False)) == (3, 0, 2, 1, 0)
+    assert astuple(rec.load(source, build=False))[:5] == (3, 0, 2, 1, 0)
     assert sql("TABLE cfdb.ratings ORDER BY 1, 2") == before
     assert rec.status().writes_since_model == 0
 
@@ -129,7 +129,7 @@ def test_progress_goes_to_stderr_only_when_asked(rec, capsys):
 
 
 def test_a_failed_load_command_keeps_the_feedback(rec, cfdb_url, tmp_path):
-    (tmp_path / "bad.csv").write_text("user,item,count\na,x,-1\n")
+    (tmp_path / "bad.csv").write_text("user,item,count\na,x,many\n")
     words = ["--url", cfdb_url, "load", tmp_path / "bad.csv", "--feedback", "implicit"]
     assert (
         subprocess.run([sys.executable, "-m", "cfdb", *words], capture_output=True).returncode == 1

@@ -19,19 +19,23 @@ def file_options(
     delimiter: str | None = None,
     header_row: Annotated[int | None, Option(help="From 1; 0 for no header.")] = None,
     sheet: Annotated[str | None, Option(help="Of an Excel workbook.")] = None,
+    member: Annotated[str | None, Option(help="The file in a zip.")] = None,
     decimal: Annotated[str | None, Option(help="The decimal mark.")] = None,
     time_format: Annotated[str | None, Option(help="A strptime pattern, s, ms or us.")] = None,
+    missing: Annotated[list[str] | None, Option(help="A cell that means no value.")] = None,
+    literal_ids: Annotated[bool, Option("--literal-ids", help="Take ids as written.")] = False,
 ) -> None: ...
 
 
 def rating_options(
     layout: Annotated[str | None, Option(help="long, users-by-items or items-by-users.")] = None,
-    missing: Annotated[list[str] | None, Option(help="A cell that means not rated.")] = None,
     values: Annotated[list[str] | None, Option(help="CELL=NUMBER; repeat it.")] = None,
     user: Column = None,
     item: Column = None,
     rating: Column = None,
     at: Column = None,
+    as_user: Annotated[str | None, Option(help="Whose ratings all rows are.")] = None,
+    ignore: Annotated[list[str] | None, Option(help="A column to leave out.")] = None,
 ) -> None: ...
 
 

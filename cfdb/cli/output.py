@@ -44,6 +44,10 @@ def _for_people(value: Any) -> str:
         return str(timedelta(seconds=round(value.total_seconds())))
     if isinstance(value, float):
         return f"{value:.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
+    if isinstance(value, dict):
+        value = [f"{name}={each}" for name, each in value.items()]
+    if isinstance(value, list):
+        value = ", ".join(map(str, value))
     return "" if value is None else printable(str(value))
 
 
@@ -79,7 +83,8 @@ def show_record(record: Mapping[str, Any], style: Style) -> None:
     if style == Style.json:
         _show_json({name: _plain(value) for name, value in record.items()})
     elif style == Style.csv:
-        show_rows(list(record), [list(record.values())], style)
+        cells = [json.dumps(v) if isinstance(v, dict | list) else v for v in record.values()]
+        show_rows(list(record), [cells], style)
     else:
         width = max(map(len, record))
         for name, value in record.items():

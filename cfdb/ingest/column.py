@@ -13,73 +13,58 @@ from numpy.typing import NDArray
 
 from cfdb.errors import InvalidInput
 from cfdb.ingest.guard import GUARDED
-from cfdb.limits import MAX_ID_BYTES
+from cfdb.ingest.options import Options, listed
 
-_EXACT_INTEGERS = 2**53
-_SHOWN_CHARACTERS = 60
+EXACT_INTEGERS = 2**53
+BLANKS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "null", "NULL", "None", "\\N"]
 
 
 @dataclass(frozen=True)
 class Column:
     cells: pa.ChunkedArray
     place: Callable[[int], str]
-    delimiter: str | None = None  # of the text file that it came from
+    options: Options  # of the load, with `delimiter` set if the source is delimited text
 
     def error(self, index: int, problem: str) -> InvalidInput:
-        value = self.cells[index].as_py()
-        shown = "an empty cell" if value in (None, "") else repr(value)
-        if len(shown) > _SHOWN_CHARACTERS:
-            shown = shown[:_SHOWN_CHARACTERS] + "..."
+        text = as_text(self.cells[index : index + 1])[0].as_py()
+        shown = repr(text[:60]) if text else "an empty cell"
         return InvalidInput(f"{self.place(index)}: {shown} {problem}")
 
     def refuse(self, bad: Any, problem: str) -> None:
         """Raise for the first cell that the mask marks."""
-        if isinstance(bad, pa.Array | pa.ChunkedArray):
-            bad = mask(bad)
-        if bad.any():
+        if (bad := mask(bad)).any():
             raise self.error(int(bad.argmax()), problem)
 
     def distinct(self) -> tuple["Column", NDArray[np.int32]]:
         """The distinct cells, each placed where it first occurs, and every cell's index in them."""
         encoded = pc.dictionary_encode(self.cells, null_encoding="encode").combine_chunks()
-        codes = encoded.indices.to_numpy()
-        place = self.place
+        codes, place = encoded.indices.to_numpy(), self.place
         cells = pa.chunked_array([encoded.dictionary])
-        return Column(cells, lambda k: place(int((codes == k).argmax())), self.delimiter), codes
-
-    def as_text(self) -> "Column":
-        return replace(self, cells=as_text(self.cells))
+        return Column(cells, lambda k: place(int((codes == k).argmax())), self.options), codes
 
     def trimmed(self) -> "Column":
         """As text without surrounding space, where an empty cell is ""."""
         return replace(self, cells=pc.utf8_trim_whitespace(as_text(self.cells).fill_null("")))
 
     def storable_text(self) -> pa.ChunkedArray:
-        text = as_text(self.cells)
+        text = as_text(self.cells).fill_null("")
         self.refuse(pc.match_substring(text, "\0"), "holds a NUL character. Remove it.")
-        if self.delimiter and pc.any(pc.starts_with(text, "'")).as_py():
-            return pc.replace_substring_regex(text, GUARDED, r"\1")
-        return text
+        guarded = self.options.get("delimiter")
+        return pc.replace_substring_regex(text, GUARDED, r"\1") if guarded else text
 
-    def ids(self) -> tuple[pa.Array, NDArray[np.int32]]:
-        """The distinct ids, sorted bytewise, and every cell's index in them."""
-        distinct, codes = self.distinct()
-        kind = distinct.cells.type
-        if pa.types.is_floating(kind):
-            inexact = pc.greater_equal(pc.abs(distinct.cells), float(_EXACT_INTEGERS))
-            distinct.refuse(inexact, "has lost digits as a float. Store the ids as text.")
-        if len(codes) and pa.types.is_boolean(kind):
-            raise self.error(0, "is not an id. Ids are text, integers or UUIDs.")
-        text = distinct.storable_text().fill_null("").combine_chunks()
-        sizes = pc.binary_length(text).to_numpy()
-        distinct.refuse(sizes == 0, "is not an id. Fill it in or remove the row.")
-        distinct.refuse(sizes > MAX_ID_BYTES, f"is too long. An id has up to {MAX_ID_BYTES} bytes.")
-        ids = pc.unique(text).sort()
-        return ids, pc.index_in(text, ids).to_numpy()[codes]
+    @property
+    def missing(self) -> list[str]:
+        """The cells that the option lists. pandas reads NA as an empty cell, so that counts too."""
+        cells = [cell_text(cell) or "" for cell in listed(self.options, "missing")]
+        return [*cells, ""] if set(cells) & set(BLANKS) else cells
 
 
-def mask(flags: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
-    return np.asarray(flags.fill_null(False), dtype=bool)
+def mask(flags: Any) -> NDArray[np.bool_]:
+    return flags if isinstance(flags, np.ndarray) else np.asarray(flags.fill_null(False), bool)
+
+
+def among(text: pa.ChunkedArray, words: list[str]) -> NDArray[np.bool_]:
+    return mask(pc.is_in(text, pa.array(words, pa.string())))
 
 
 def is_number(cells: pa.ChunkedArray) -> bool:
@@ -101,9 +86,9 @@ def cell_text(value: object) -> str | None:
     if isinstance(value, str):
         return value
     if isinstance(value, list | tuple | set | np.ndarray):
-        return json.dumps([cell_text(each) for each in value], ensure_ascii=False)
+        return json.dumps(list(value), ensure_ascii=False, default=cell_text)
     if value is None or value is pd.NA or value is pd.NaT or value != value:
         return None
-    if isinstance(value, float) and value.is_integer() and abs(value) < _EXACT_INTEGERS:
+    if isinstance(value, float) and value.is_integer() and abs(value) < EXACT_INTEGERS:
         return str(int(value))
     return value.decode() if isinstance(value, bytes) else str(value)

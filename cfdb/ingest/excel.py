@@ -1,12 +1,14 @@
 """Excel workbooks, in and out."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import zip_longest
+from io import BytesIO
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
@@ -14,44 +16,53 @@ from openpyxl.utils.escape import unescape
 
 from cfdb.errors import InvalidInput
 from cfdb.ingest.column import cell_text, from_objects
+from cfdb.ingest.header import HEAD_ROWS, HeaderSearch
 from cfdb.ingest.options import spelled
-from cfdb.ingest.sheet import HEAD_ROWS, HeaderSearch, Sheet, from_grid
+from cfdb.ingest.packing import check_expansion
+from cfdb.ingest.sheet import Sheet, from_grid
 
 MAX_ROWS = 1_048_576
 _MAX_CELL_CHARACTERS = 32_767
+_BLANK_COLUMNS = 100  # Up to this many keep their place, so that positions are as shown.
 # What XML cannot hold, what looks like an escape, and outer spaces, which reading would drop.
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})|^\s|\s\Z")
 
 
-def read_excel(path: Path, name: str | None, search: HeaderSearch) -> Sheet:
+def read_excel(origin: str, data: bytes, search: HeaderSearch) -> Sheet:
     try:
-        with path.open("rb") as file:
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            rows = [[_text(cell) for cell in row] for row in _choose(path, book, name).iter_rows()]
+        parts = ZipFile(BytesIO(data)).infolist()
+        check_expansion(origin, len(data), sum(part.file_size for part in parts))
+        book = openpyxl.load_workbook(BytesIO(data), read_only=True, data_only=True)
+        sheet = _choose(origin, book, search.options.get("sheet"))
+        # Only the filled cells, since a stray one far away makes the grid enormous.
+        cells: defaultdict[int, dict[int, str]] = defaultdict(dict)
+        for cell in chain.from_iterable(sheet.iter_rows()):
+            if cell.value is not None:
+                cells[cell.column][cell.row] = _text(cell)
     except (BadZipFile, KeyError, ParseError) as error:
-        raise InvalidInput(f"{path} is not a workbook ({error}). Save it as .xlsx.") from error
-    header_row = search.locate(rows[:HEAD_ROWS])
-    header = rows[header_row - 1] if header_row else None
-    padded = zip_longest(header or [""], *rows[header_row:], fillvalue="")
-    return from_grid(str(path), header, [from_objects(each[1:]) for each in padded], header_row + 1)
+        raise InvalidInput(f"{origin} is not a workbook ({error}). Save it as .xlsx.") from error
+    near = range(1, min(max(cells), len(cells) + _BLANK_COLUMNS))
+    grid = [cells[at] for at in sorted({*cells, *near})]
+    head = [[each.get(row, "") for each in grid] for row in range(1, HEAD_ROWS + 1)]
+    header_row = search.locate(head)
+    rows = sorted({row for each in grid for row in each if row > header_row})
+    columns = [from_objects(each.get(row, "") for row in rows) for each in grid]
+    return from_grid(origin, head, header_row, columns, search.options, rows)
 
 
-def _choose(path: Path, book: Any, name: str | None) -> Any:
+def _choose(origin: str, book: Any, name: str | None) -> Any:
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # Some programs record a wrong size, which would cut rows off.
-    filled = {
-        sheet.title: sheet
+    filled = [
+        sheet.title
         for sheet in book.worksheets
         if any(value is not None for row in sheet.values for value in row)
-    }
+    ]
     if not filled:
-        raise InvalidInput(f"{path} is empty. Check that it was saved completely.")
-    if name is None and len(filled) == 1:
-        (name,) = filled
-    if name not in filled:
-        titles = ", ".join(map(repr, filled))
-        raise InvalidInput(f"{path} has the sheets {titles}. Choose one with {spelled('sheet')}.")
-    return filled[name]
+        raise InvalidInput(f"{origin} is empty. Check that it was saved completely.")
+    if len(chosen := [title for title in filled if name in (None, title)]) != 1:
+        raise InvalidInput(f"{origin} has the sheets {filled}. Choose one with {spelled('sheet')}.")
+    return book[chosen[0]]
 
 
 def _text(cell: Any) -> str:

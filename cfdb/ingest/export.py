@@ -104,9 +104,7 @@ def _list_as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _guarded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.cast(cells.type.value_type)
-    if cells.type not in (pa.string(), pa.large_string()):
+    if cells.type != pa.string():
         return cells
     distinct = pc.unique(cells).drop_null()
     guarded = pa.array([guard_cell(text) for text in distinct.to_pylist()], cells.type)

@@ -1,84 +1,66 @@
 """Turns cells into ratings or counts, and refuses those that cannot be meant."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cfdb.errors import InvalidInput
-from cfdb.ingest.column import Column, cell_text, mask
+from cfdb.ingest.column import BLANKS, Column, among, cell_text
 from cfdb.ingest.numbers import read_numbers
-from cfdb.ingest.options import RatingOptions, spelled
+from cfdb.ingest.options import is_matrix, spelled
 from cfdb.limits import MAX_RATING
 
+Values = NDArray[np.float64]
+Scale = tuple[float, float] | None
+
 FOR_COUNTS = "For counts of plays, views or purchases, configure feedback='implicit'."
-_BLANKS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None"]
+_FILLERS = (0, -1, -9, -99, -999, 99, 999, 9999)
 _REMEDY = (
     f"Correct it, or say what it means: {spelled('missing')} for not rated, "
     f"{spelled('values')} for a number."
 )
 
 
-@dataclass(frozen=True)
-class RatingReader:
-    implicit: bool
-    scale: tuple[float, float] | None
-    options: RatingOptions
-
-    def read(self, column: Column, *, is_matrix: bool) -> NDArray[np.float64]:
-        """NaN stands for a cell that is not rated."""
-        missing = self._missing()
-        values = read_numbers(
-            column,
-            self.options.get("decimal"),
-            remedy=_REMEDY,
-            blanks=_BLANKS + [cell for cell in missing if not _is_finite(cell)],
-            words=self._words(),
+def read_values(column: Column, implicit: bool, scale: Scale) -> Values:
+    """NaN stands for a cell that is not rated."""
+    missing, words = column.missing, column.options.get("values") or {}
+    if not isinstance(words, Mapping) or not all(map(_is_finite, words.values())):
+        raise InvalidInput(f"{spelled('values')} maps cells to numbers, as in {{'+': 1}}.")
+    known = dict.fromkeys(BLANKS + missing, np.nan)
+    known |= {cell_text(cell) or "": float(number) for cell, number in words.items()}
+    values = read_numbers(column, known, _REMEDY)
+    if (empty := np.isnan(values)).any() and not is_matrix(column.options) and "" not in missing:
+        column.refuse(
+            empty & ~among(column.trimmed().cells, missing), f"is not a rating. {_REMEDY}"
         )
-        if not is_matrix and not set(missing) & set(_BLANKS) and (empty := np.isnan(values)).any():
-            declared = pc.is_in(column.trimmed().cells, pa.array(missing, pa.string()))
-            column.refuse(empty & ~mask(declared), f"is not a rating. {_REMEDY}")
-        if numbers := [float(cell) for cell in missing if _is_finite(cell)]:
-            values = np.where(np.isin(values, numbers), np.nan, values)
-        self._check_range(column, values)
-        if not self.implicit and self.scale is None:
-            _refuse_counts(column, values)
-            if is_matrix and not missing and not np.isnan(values).any():
-                _refuse_zero_filler(column, values)
-        return values
-
-    def _missing(self) -> list[str]:
-        missing = self.options.get("missing")
-        if missing is None:
-            return []
-        cells = (
-            missing if isinstance(missing, Sequence) and not isinstance(missing, str) else [missing]
+    if numbers := [float(cell) for cell in missing if _is_finite(cell)]:
+        values = np.where(np.isin(values, numbers), np.nan, values)
+    too_large = (values > MAX_RATING) | (values < -MAX_RATING)
+    column.refuse(too_large, f"is beyond the limit of {MAX_RATING:g}. Correct it.")
+    if scale and not implicit:
+        column.refuse(
+            (values < scale[0]) | (values > scale[1]),
+            f"is outside the scale {scale[0]:g} to {scale[1]:g}. Correct it, change the scale, or "
+            f"set {spelled('missing')} if it means not rated.",
         )
-        return [cell_text(cell) or "" for cell in cells]
-
-    def _words(self) -> dict[str, float]:
-        words = self.options.get("values") or {}
-        if not isinstance(words, Mapping) or not all(map(_is_finite, words.values())):
-            raise InvalidInput(f"{spelled('values')} maps cells to numbers, as in {{'+': 1}}.")
-        return {cell_text(cell) or "": float(number) for cell, number in words.items()}
-
-    def _check_range(self, column: Column, values: NDArray[np.float64]) -> None:
-        too_large = (values > MAX_RATING) | (values < -MAX_RATING)
-        column.refuse(too_large, f"is beyond the limit of {MAX_RATING:g}. Correct it.")
-        if self.implicit:
-            column.refuse(values < 0, f"is a negative count. {_REMEDY}")
-        elif self.scale:
-            low, high = self.scale
-            column.refuse(
-                (values < low) | (values > high),
-                f"is outside the scale {low:g} to {high:g}. Correct it, change the scale, or set "
-                f"{spelled('missing')} if it means not rated.",
-            )
+    elif not implicit:
+        distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+        is_full = is_matrix(column.options) and not missing and not empty.any()
+        for filler in _FILLERS:
+            if filler not in words.values() and _is_filler(filler, distinct, counts, is_full):
+                column.refuse(
+                    values == filler,
+                    f"is so common that it may mean not rated. If so, set {spelled('missing')} "
+                    f"to {filler}. If it is a rating, configure the scale.",
+                )
+        if (tail := _long_tail(distinct, counts)).any():
+            problem = "looks like a count, not a rating."
+            problem += f" {FOR_COUNTS} For ratings, configure their scale."
+            column.refuse(values == distinct[tail][-1], problem)
+    return values
 
 
 def _is_finite(value: str | float) -> bool:
@@ -87,24 +69,25 @@ def _is_finite(value: str | float) -> bool:
     return False
 
 
-def _refuse_counts(column: Column, values: NDArray[np.float64]) -> None:
-    """Ratings have a low ceiling that many reach. Counts have a long tail."""
-    most = np.fmax.reduce(values, initial=0)
-    if most <= 10 or (values < 0).any():
-        return
-    rated = values[values > 0]
-    if most > 5 * np.median(rated) or (most > 100 and (rated == np.rint(rated)).all()):
-        raise column.error(
-            int(np.nanargmax(values)),
-            f"looks like a count, not a rating. {FOR_COUNTS} For ratings, configure their scale.",
-        )
+def _median(distinct: Values, counts: NDArray[np.int64]) -> float:
+    return float(distinct[(2 * counts.cumsum() >= counts.sum()).argmax()]) if counts.any() else 0
 
 
-def _refuse_zero_filler(column: Column, values: NDArray[np.float64]) -> None:
-    zeros = values == 0
-    if zeros.sum() > len(values) / 2 or (zeros.any() and values.max() > 1):
-        column.refuse(
-            zeros,
-            f"may mean not rated, since no cell is empty. If so, set {spelled('missing')} to 0. "
-            "If it is a rating, configure the scale.",
-        )
+def _is_filler(filler: int, distinct: Values, counts: NDArray[np.int64], is_full: bool) -> bool:
+    """A code for "not rated" is common, and stands apart from where the ratings lie."""
+    count, others = counts[distinct == filler].sum(), counts * (distinct != filler)
+    middle, is_most = _median(distinct, others), count > others.sum()
+    if is_full and filler == 0:  # A matrix without gaps must mark them somehow.
+        return bool(is_most or (count and middle > 1))
+    near = others[abs(distinct - filler) <= abs(middle - filler) / 2].sum()
+    is_common = count > 2 if is_most else count >= max(10, others.sum() / 20)
+    return bool(is_common and middle > 1 and count > 2 * near)
+
+
+def _long_tail(distinct: Values, counts: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Ratings have a low ceiling, which only strays pass. Counts have a tail of many values."""
+    ceiling = max(10, 5 * _median(distinct, counts * (distinct > 0)))
+    tail = (distinct > ceiling) | (distinct > 100) & (distinct % 1 == 0).all()
+    strays = max(1, counts.sum() / 100)
+    is_long = (counts[tail].sum() > strays and tail.sum() > 1) or tail.sum() > 20
+    return np.asarray(tail & is_long & (counts[distinct < 0].sum() <= strays))

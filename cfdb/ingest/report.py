@@ -1,6 +1,6 @@
 """What a load returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -8,5 +8,11 @@ class LoadReport:
     read: int
     added: int
     replaced: int
-    skipped: int  # repeats of a pair, and cells marked as missing
+    skipped: int  # every other row that was read, such as a repeat or one marked as missing
     removed: int
+    columns_used: dict[str, str] = field(default_factory=dict, compare=False)  # by role
+    columns_left: list[str] = field(default_factory=list, compare=False)
+
+    def stored(self, added: int, replaced: int, removed: int = 0) -> "LoadReport":
+        skipped = self.read - added - replaced
+        return replace(self, added=added, replaced=replaced, skipped=skipped, removed=removed)

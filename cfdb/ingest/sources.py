@@ -1,143 +1,146 @@
 """Opens a file or a DataFrame as a sheet."""
 
+import io
 import json
 import os
+import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from zipfile import BadZipFile
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from cfdb.errors import InvalidInput
 from cfdb.ingest.column import cell_text, from_objects
 from cfdb.ingest.delimited import read_delimited
-from cfdb.ingest.options import FileOptions, Source, spelled
-from cfdb.ingest.sheet import HeaderSearch, Sheet
+from cfdb.ingest.header import HeaderSearch
+from cfdb.ingest.names import Roles
+from cfdb.ingest.options import Options, Source, spelled
+from cfdb.ingest.packing import unpacked
+from cfdb.ingest.sheet import Sheet
+from cfdb.limits import MAX_JSON_DEPTH
 
-FRAME = "The DataFrame"
-_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _UNREADABLE = {".xls", ".xlsb", ".ods", ".numbers", ".zip", ".xz", ".tar"}
 _UNIFORM_OBJECTS = {"string", "integer", "floating", "boolean"}
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
 @contextmanager
-def opened(source: Source, options: FileOptions, search: HeaderSearch) -> Iterator[Sheet]:
+def opened(source: Source, roles: Roles, options: Options) -> Iterator[Sheet]:
     """Columns are converted as they are used, so errors are explained for the whole block."""
-    origin = FRAME if isinstance(source, pd.DataFrame) else source
+    origin = "The DataFrame" if isinstance(source, pd.DataFrame) else str(source)
     try:
         if isinstance(source, pd.DataFrame):
-            yield _from_frame(FRAME, source)
+            yield _from_frame(origin, source, options)
         elif isinstance(source, str | os.PathLike):
-            yield _from_file(Path(source).expanduser(), options, search)
+            yield _from_file(Path(source).expanduser(), HeaderSearch(roles, options))
         else:
             raise InvalidInput(f"Cannot load a {type(source).__name__}. Give a path or DataFrame.")
-    except (OSError, pa.ArrowException, UnicodeError) as error:
+    except (OSError, pa.ArrowException, UnicodeError, BadZipFile, zlib.error, EOFError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InvalidInput(f"{origin} cannot be read: {cause}. Check it and try again.") from error
 
 
-def _from_file(path: Path, options: FileOptions, search: HeaderSearch) -> Sheet:
-    compression = _COMPRESSIONS.get(path.suffix.lower())
-    kind = (path.with_suffix("") if compression else path).suffix.lower()
+def _from_file(path: Path, search: HeaderSearch) -> Sheet:
+    origin, options = str(path), search.options
+    kind, data = unpacked(path, options.get("member"))
     if kind in _UNREADABLE:
         raise InvalidInput(f"{path}: {kind} is not read. Unpack it, or save it as CSV or .xlsx.")
     if kind in (".parquet", ".pq"):
         import pyarrow.parquet
 
-        path.stat()  # Arrow's own error would not say that the file is absent.
-        return _from_table(str(path), pyarrow.parquet.read_table(path))
+        table = pyarrow.parquet.read_table(path if data is None else io.BytesIO(data))
+        return _from_table(origin, table, options)
+    data = path.read_bytes() if data is None else data
     if kind in (".xlsx", ".xlsm"):
         from cfdb.ingest.excel import read_excel
 
-        return read_excel(path, options.get("sheet"), search)
-    text = _read_text(path, compression, options.get("encoding"))
+        return read_excel(origin, data, search)
+    data = _as_utf8(origin, data, options.get("encoding"))
     if kind in (".jsonl", ".ndjson", ".json"):
-        return _from_json(str(path), text)
-    return read_delimited(str(path), text, options.get("delimiter"), search)
+        return _from_json(origin, data, options)
+    return read_delimited(origin, data, search)
 
 
-def _read_text(path: Path, compression: str | None, encoding: str | None) -> bytes:
+def _as_utf8(origin: str, data: bytes, encoding: str | None) -> bytes:
     try:
-        with path.open("rb") as file:
-            stream = pa.input_stream(file, compression) if compression else file
-            text = stream.read().decode(encoding or "utf-8").removeprefix("\ufeff")
+        text = data.decode(encoding or "utf-8").removeprefix("\ufeff")
     except LookupError as error:
         raise InvalidInput(f"{spelled('encoding')}: {error}. Try cp1252 or utf-16.") from error
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        line = data.count(b"\n", 0, error.start) + 1
         raise InvalidInput(
-            f"{path}, line {line}: {error.object[error.start : error.end]!r} is not "
+            f"{origin}, line {line}: {data[error.start : error.end]!r} is not "
             f"{error.encoding}. Set {spelled('encoding')}, such as cp1252 or utf-16."
         ) from None
     if not text or text.isspace():
-        raise InvalidInput(f"{path} is empty. Check that it was saved completely.")
-    if not text.endswith(("\n", "\r")):
-        text += "\n"
-    return text.encode()
+        raise InvalidInput(f"{origin} is empty. Check that it was saved completely.")
+    return text.encode() + (b"" if text.endswith(("\n", "\r")) else b"\n")
 
 
-def _from_json(origin: str, text: bytes) -> Sheet:
-    import pyarrow.json
+def _from_json(origin: str, data: bytes, options: Options) -> Sheet:
+    from pyarrow.json import ParseOptions, read_json
 
+    # Both parsers recurse, and Arrow's would crash the process.
+    marks = np.frombuffer(re.sub(rb"\\.", b"", data).translate(None, _NOT_STRUCTURE), "S1")
+    marks = marks[~np.logical_xor.accumulate(marks == b'"') & (marks != b'"')]
+    if np.where(np.isin(marks, [b"[", b"{"]), 1, -1).cumsum().max(initial=0) > MAX_JSON_DEPTH:
+        raise InvalidInput(
+            f"{origin} nests beyond the limit of {MAX_JSON_DEPTH} levels. Flatten it."
+        )
     # Arrow is fast, but takes neither an array of records nor a field that is 7 here and "a" there.
     with suppress(pa.ArrowInvalid):
-        table = pyarrow.json.read_json(pa.py_buffer(text))
+        table = read_json(pa.py_buffer(data))
         # Arrow takes text that looks like a date for one, which would change an id or a tag.
-        as_text = {
-            pa.timestamp("s"): pa.string(),
-            pa.list_(pa.timestamp("s")): pa.list_(pa.string()),
-        }
-        dated = [
-            (field.name, as_text[field.type]) for field in table.schema if field.type in as_text
-        ]
-        if dated:
-            options = pyarrow.json.ParseOptions(explicit_schema=pa.schema(dated))
-            table = pyarrow.json.read_json(pa.py_buffer(text), parse_options=options).select(
-                table.column_names
-            )
-        return _from_table(origin, table)
-    is_array = text.lstrip().startswith(b"[")
+        text = {pa.timestamp("s"): pa.string(), pa.list_(pa.timestamp("s")): pa.list_(pa.string())}
+        if dated := [(each.name, text[each.type]) for each in table.schema if each.type in text]:
+            as_text = ParseOptions(explicit_schema=pa.schema(dated))
+            table = read_json(pa.py_buffer(data), parse_options=as_text).select(table.column_names)
+        return _from_table(origin, table, options)
+    is_array = data.lstrip().startswith(b"[")
     records: list[object] = []
-    for number, part in enumerate([text] if is_array else text.splitlines()):
+    for number, part in enumerate([data] if is_array else data.splitlines()):
         try:
             records += json.loads(part) if is_array else [json.loads(part)] if part.strip() else []
-        except json.JSONDecodeError as error:
-            raise InvalidInput(
-                f"{origin}, line {number + error.lineno}: {error.msg}. Write one object a line."
-            ) from error
+        except ValueError as error:
+            line = number + getattr(error, "lineno", 1)
+            raise InvalidInput(f"{origin}, line {line} is not JSON. Correct it.") from error
     if not all(isinstance(record, dict) for record in records):
         raise InvalidInput(f"{origin} holds values that are not objects. Write one object a line.")
-    return _from_frame(origin, pd.DataFrame(records, dtype=object))
+    return _from_frame(origin, pd.DataFrame(records, dtype=object), options)
 
 
-def _from_table(origin: str, table: pa.Table) -> Sheet:
+def _from_table(origin: str, table: pa.Table, options: Options) -> Sheet:
     index = (table.schema.pandas_metadata or {}).get("index_columns", [])
     if any(isinstance(name, str) for name in index):  # pandas stores it last.
-        return _from_frame(origin, table.to_pandas(integer_object_nulls=True))
-    return Sheet(origin, table.column_names, table.num_columns, lambda at: _plain(table.column(at)))
+        return _from_frame(origin, table.to_pandas(integer_object_nulls=True), options)
+    names = table.column_names
+    return Sheet(origin, names, len(names), lambda at: _plain(table.column(at)), options)
 
 
-def _from_frame(origin: str, frame: pd.DataFrame) -> Sheet:
+def _from_frame(origin: str, frame: pd.DataFrame, options: Options) -> Sheet:
     labels: list[object] = list(frame.columns)
     series: list[pd.Series | pd.Index] = [column for _, column in frame.items()]
-    is_unnamed = labels == list(range(len(labels))) and frame.columns.name is None
     if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
         labels[:0] = frame.index.names
         series[:0] = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
-        is_unnamed = False
+    is_unnamed = labels == list(range(len(labels))) and frame.columns.name is None
     # pivot(values=[...]) puts the ids in the last level of the labels.
-    names = [cell_text(label[-1] if isinstance(label, tuple) else label) or "" for label in labels]
-    return Sheet(origin, None if is_unnamed else names, len(names), lambda at: _cells(series[at]))
+    texts = [cell_text(label[-1] if isinstance(label, tuple) else label) or "" for label in labels]
+    names = None if is_unnamed else texts
+    return Sheet(
+        origin, names, len(texts), lambda at: _cells(series[at]), options, index=frame.index
+    )
 
 
 def _cells(series: "pd.Series | pd.Index") -> pa.ChunkedArray:
     if series.dtype != object or pd.api.types.infer_dtype(series) in _UNIFORM_OBJECTS:
         with suppress(pa.ArrowException, OverflowError, TypeError):
-            cells = pa.array(series, from_pandas=True)
-            return _plain(
-                cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
-            )
+            return _plain(pa.table([pa.array(series, from_pandas=True)], [""]).column(0))
     return from_objects(series)
 
 

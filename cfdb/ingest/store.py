@@ -4,43 +4,37 @@ import json
 from collections.abc import Callable
 
 import numpy as np
-import pyarrow as pa
 
 from cfdb.connection import Link
 from cfdb.errors import CfdbError
 from cfdb.ingest import copy
-from cfdb.ingest.ratings import ParsedRatings
+from cfdb.ingest.items import Catalog
+from cfdb.ingest.long import Ratings
+from cfdb.ingest.ratings import merge_aliases
 from cfdb.ingest.report import LoadReport
 from cfdb.limits import MAX_LIST
 from cfdb.vacuum import vacuum
 
+Progress = Callable[[float], None]
+
 # Below this, the ordinary path is quick and locks no one out.
 _BULK_ROWS = 20_000
+_SECOND_DAY_OF_1970 = 86_400 * 10**6
 
 _STAGE = """
     CREATE TEMP TABLE cfdb_staged (
         user_id text COLLATE "C", item_id text COLLATE "C", rating float8, rated_at timestamptz)"""
 
-# Two aliases of one item can make a pair appear twice, though the source has it once.
-_RESOLVE_ALIASES = """
-    WITH taken AS (
-        DELETE FROM pg_temp.cfdb_staged
-        WHERE item_id IN (SELECT alias FROM cfdb.item_aliases UNION SELECT item_id FROM cfdb.item_aliases)
-        RETURNING user_id, coalesce((SELECT a.item_id FROM cfdb.item_aliases a
-                                     WHERE alias = cfdb_staged.item_id), item_id) AS item_id,
-                  rating, rated_at)
-    INSERT INTO pg_temp.cfdb_staged
-    SELECT DISTINCT ON (user_id, item_id) user_id, item_id,
-           CASE WHEN feedback = 'implicit' THEN sum(rating) OVER (PARTITION BY user_id, item_id)
-                ELSE rating END, rated_at
-    FROM taken, cfdb.settings ORDER BY user_id, item_id, rated_at DESC, rating DESC"""
-
-_REMOVE_ABSENT = """
-    WITH removed AS (
-        DELETE FROM cfdb.ratings r WHERE NOT EXISTS (
-            SELECT FROM pg_temp.cfdb_staged s WHERE (s.user_id, s.item_id) = (r.user_id, r.item_id))
-        RETURNING item_id)
+_REMOVE = """
+    WITH removed AS (DELETE FROM cfdb.ratings r WHERE {} RETURNING item_id)
     SELECT count(*), array_agg(DISTINCT item_id) FROM removed"""
+_STAGED = "SELECT FROM pg_temp.cfdb_staged s WHERE (s.user_id, s.item_id) = (r.user_id, r.item_id)"
+# What each mode removes: the pairs that the source lacks, or that it leaves with no count.
+_GONE = {
+    "replace": f"NOT EXISTS ({_STAGED} AND (s.rating > 0 OR NOT %(implicit)s))",
+    "update": f"EXISTS ({_STAGED} AND s.rating <= 0) AND %(implicit)s",
+    "add": f"EXISTS ({_STAGED} AND s.rating <= 0 AND s.rating + r.rating < 1e-9 * r.rating)",
+}
 
 # A row without a time that repeats the stored rating is left alone, and keeps its time.
 _UPSERT = """
@@ -48,6 +42,7 @@ _UPSERT = """
         SELECT s.*, r.rating IS NOT NULL AS known,
                NOT %(add)s AND r.rating = s.rating AND r.rated_at = coalesce(s.rated_at, r.rated_at) AS same
         FROM pg_temp.cfdb_staged s LEFT JOIN cfdb.ratings r USING (user_id, item_id)
+        WHERE s.rating > 0 OR NOT %(implicit)s OR r.rating IS NOT NULL
     ), written AS (
         INSERT INTO cfdb.ratings AS r (user_id, item_id, rating, rated_at)
         SELECT user_id, item_id, rating, coalesce(rated_at, statement_timestamp())
@@ -73,45 +68,46 @@ _INDEXES = """
 
 
 def store_ratings(
-    link: Link, parsed: ParsedRatings, mode: str, report: Callable[[float], None]
+    link: Link, parsed: Ratings, mode: str, implicit: bool, report: Progress
 ) -> LoadReport:
-    size = len(parsed.values)
+    """`parsed` has one row for each pair."""
+    size, removed = len(parsed.values), 0
     with link.transaction():
         if size >= _BULK_ROWS and (restore := _strip_empty_table(link)):
+            if implicit:
+                parsed.keep(np.flatnonzero(parsed.values > 0))
             _fill_empty_table(link, parsed, restore, report)
-            added, replaced, removed = size, 0, 0
+            added, replaced = len(parsed.values), 0
         else:
+            if aliases := dict[str, str](link.rows("SELECT alias, item_id FROM cfdb.item_aliases")):
+                merge_aliases(parsed, aliases, implicit)
             link.run(_STAGE)
             _copy_ratings(link, "pg_temp.cfdb_staged", parsed, np.datetime64("NaT", "us"), report)
             link.run("ANALYZE pg_temp.cfdb_staged")
-            link.run(_RESOLVE_ALIASES)
-            removed, thinned = link.rows(_REMOVE_ABSENT)[0] if mode == "replace" else (0, None)
-            added, replaced = link.rows(_UPSERT, {"add": mode == "add"})[0]
+            flags = {"add": mode == "add", "implicit": implicit}
+            removed, thinned = link.rows(_REMOVE.format(_GONE[mode]), flags)[0]
+            added, replaced = link.rows(_UPSERT, flags)[0]
             link.run("DROP TABLE pg_temp.cfdb_staged")
-            if thinned:
+            if thinned and mode == "replace":
                 link.run("SELECT cfdb._drop_bare_items(%s)", [thinned])
     if size >= _BULK_ROWS:
         # Only a vacuumed table can be read from its indexes alone.
         vacuum(link, ["ratings", "_changes", "items"])
-    return LoadReport(parsed.read, added, replaced, parsed.read - added - replaced, removed)
+    return parsed.report.stored(added, replaced, removed)
 
 
 def _copy_ratings(
-    link: Link,
-    table: str,
-    parsed: ParsedRatings,
-    untimed: np.datetime64,
-    report: Callable[[float], None],
+    link: Link, table: str, parsed: Ratings, untimed: np.datetime64, report: Progress
 ) -> None:
-    users, items = copy.texts(parsed.user_ids), copy.texts(parsed.item_ids)
+    users, items = copy.texts(parsed.users.distinct), copy.texts(parsed.items.distinct)
 
     def fields(start: int, stop: int) -> list[copy.Field]:
         report(0.5 * start / len(parsed.values))
         rows = slice(start, stop)
         times = np.full(stop - start, untimed) if parsed.times is None else parsed.times[rows]
         return [
-            users.take(parsed.users[rows]),
-            items.take(parsed.items[rows]),
+            users.take(parsed.users.rows[rows]),
+            items.take(parsed.items.rows[rows]),
             copy.numbers(parsed.values[rows]),
             copy.moments(np.where(np.isnat(times), untimed, times)),
         ]
@@ -146,9 +142,7 @@ def _strip_empty_table(link: Link) -> str | None:
     return ";".join(create for _, create in indexes)
 
 
-def _fill_empty_table(
-    link: Link, parsed: ParsedRatings, restore: str, report: Callable[[float], None]
-) -> None:
+def _fill_empty_table(link: Link, parsed: Ratings, restore: str, report: Progress) -> None:
     now = np.datetime64(link.value("SELECT statement_timestamp() AT TIME ZONE 'UTC'"), "us")
     _copy_ratings(link, "cfdb.ratings", parsed, now, report)
     link.run("SET LOCAL maintenance_work_mem = '256MB'")
@@ -156,19 +150,20 @@ def _fill_empty_table(
     link.run("ALTER TABLE cfdb.ratings ENABLE TRIGGER log_inserts")
     report(0.8)
     link.run("SELECT cfdb._recount()")
-    for side, ids, rows in (
-        ("user", parsed.user_ids, parsed.users),
-        ("item", parsed.item_ids, parsed.items),
-    ):
-        first = np.full(len(ids), now)
-        if parsed.times is not None:
-            np.minimum.at(first.view(np.int64), rows, np.fmin(parsed.times, now).view(np.int64))
+    times = np.fmin(now if parsed.times is None else parsed.times, now).view(np.int64)
+    # A time of 0 stands for an unknown one, so it sorts last and dates only an id that has no other.
+    order = (times - _SECOND_DAY_OF_1970).view(np.uint64)
+    for side, (ids, rows) in ("user", parsed.users), ("item", parsed.items):
+        least = np.full(len(ids), np.iinfo(np.uint64).max, np.uint64)
+        np.minimum.at(least, rows, order)
+        rated = np.bincount(rows, minlength=len(ids)) > 0
+        first = least[rated].view(np.int64) + _SECOND_DAY_OF_1970
         link.run(
             f"""INSERT INTO cfdb.{side}s AS known ({side}_id, created_at)
                 SELECT id, timestamptz 'epoch' + micros * interval '1 microsecond'
                 FROM unnest(%b::text[], %b::bigint[]) first (id, micros)
                 ON CONFLICT ({side}_id) DO NOTHING""",
-            [ids.to_pylist(), first.view(np.int64).tolist()],
+            [ids.filter(rated).to_pylist(), first.tolist()],
         )
 
 
@@ -179,12 +174,12 @@ _PUT_ITEMS = """
          cfdb.put_item(item_id, title, tags, available, weight, created_at)"""
 
 
-def store_items(link: Link, items: pa.Table) -> LoadReport:
+def store_items(link: Link, catalog: Catalog) -> LoadReport:
     """Columns and cells that the source lacks keep their stored value."""
     added = replaced = 0
     with link.transaction():
-        for batch in items.to_batches(MAX_LIST):
+        for batch in catalog.table.to_batches(MAX_LIST):
             document = json.dumps(batch.to_pylist(), default=str)
             new, known = link.rows(_PUT_ITEMS, [document])[0]
             added, replaced = added + new, replaced + known
-    return LoadReport(len(items), added, replaced, 0, 0)
+    return catalog.report.stored(added, replaced)

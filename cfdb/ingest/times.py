@@ -1,6 +1,7 @@
 """Cells as UTC times. A time that names no zone is taken as UTC."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,117 +11,115 @@ from numpy.typing import NDArray
 from pandas.tseries.api import guess_datetime_format
 
 from cfdb.errors import InvalidInput
-from cfdb.ingest.column import Column, is_number, mask
+from cfdb.ingest.column import BLANKS, Column, among, as_text, is_number, mask
+from cfdb.ingest.numbers import mostly
 from cfdb.ingest.options import spelled
+from cfdb.limits import FIRST_TIME, LAST_TIME
 
 Times = NDArray[np.datetime64]
 
+_FIRST, _LAST = (np.datetime64(limit[:10], "us") for limit in (FIRST_TIME, LAST_TIME))
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3, "excel": 86_400e6}
 _EXCEL_DAYS_BEFORE_1970 = 25_569
-_YEAR_2200 = 7_258_118_400e6
-# Numbers that are more likely a date than a count since 1970, with the format that reads them.
-_LOOKALIKES = [
-    (1900, 2100, "%Y"),
-    (20_000, 80_000, "excel"),
-    (1900_01_01, 2100_01_01, "%Y%m%d"),
-    (1900_01_01_0000, 2100_01_01_0000, "%Y%m%d%H%M"),
-]
-_BLANKS = pa.array(["", "na", "n/a", "nan", "nat", "null", "none", "\\n"])
+# Numbers that are more likely a date than a count since 1970, by the format that reads them.
+_LOOKALIKES = {
+    "%Y": (1900, 2100),
+    "excel": (20_000, 80_000),
+    "%Y%m%d": (1900e4, 2101e4),
+    "%Y%m%d%H%M": (1900e8, 2101e8),
+    "%Y%m%d%H%M%S": (1900e10, 2101e10),
+}
 _DAY_AND_MONTH = r"^(\d\d?)[/.-](\d\d?)(?:[/.]\d\d|[/.-]\d{4})\b"
+# pandas would complete "May" or "10:30" from today's date, and take 1700 for a year.
+_WHOLE_DATE = _DAY_AND_MONTH + r"|\b\d{4}[-/.]\d|\d{8}T|\pL{3}.*\b\d{4}\b"
 _FORMAT = spelled("time_format")
 
 
-def read_times(column: Column, time_format: str | None) -> Times:
+def read_times(column: Column) -> Times:
     """NaT stands for an empty cell."""
-    if time_format and time_format not in _MICROSECONDS and "%" not in time_format:
+    form = column.options.get("time_format")
+    if form and form not in _MICROSECONDS and "%" not in form:
         units = ", ".join(_MICROSECONDS)
         raise InvalidInput(f"{_FORMAT} is a pattern such as %d/%m/%Y, or one of {units}.")
-    pattern = None if time_format in _MICROSECONDS else time_format
-    if pa.types.is_timestamp(column.cells.type) or pa.types.is_date(column.cells.type):
-        return np.asarray(column.cells.cast(pa.timestamp("us"), safe=False))
     if pa.types.is_duration(column.cells.type):
         column.refuse(pc.is_valid(column.cells), "is a duration, not a time. Drop the column.")
-    if not pattern:
-        if not is_number(column.cells):
-            column = column.as_text()
-        if (times := _read_uniform(column, time_format)) is not None:
-            return times
-    distinct, codes = column.distinct()
-    text = distinct.trimmed().cells
-    text = pc.if_else(pc.is_in(pc.utf8_lower(text), _BLANKS), None, text)
-    distinct = Column(text, distinct.place)
-    times = None if pattern else _read_uniform(distinct, time_format)
-    if times is None:
-        times = _read_dates(distinct, pattern)
-    distinct.refuse(
-        np.isnat(times) & mask(pc.is_valid(text)),
-        f"is not a date or time. Correct it, or give its pattern in {_FORMAT}.",
-    )
-    return times[codes]
+    if pa.types.is_timestamp(column.cells.type) or pa.types.is_date(column.cells.type):
+        times = np.asarray(column.cells.cast(pa.timestamp("us"), safe=False))
+    elif (uniform := _read_uniform(column, form)) is not None:
+        times = uniform
+    else:
+        distinct, codes = column.distinct()
+        text = distinct.trimmed().cells
+        blank = among(pc.utf8_lower(text), [cell.lower() for cell in BLANKS + column.missing])
+        distinct = replace(distinct, cells=pc.if_else(blank, None, text))
+        uniform = _read_uniform(distinct, form)
+        times = _read_dates(distinct, form) if uniform is None else uniform
+        problem = f"is not a date or time. Correct it, or give its pattern in {_FORMAT}."
+        distinct.refuse(np.isnat(times) & ~blank, problem)
+        times = times[codes]
+    problem = f"is not a time in the years 1 to 9999. Correct it, or set {_FORMAT}."
+    column.refuse((times < _FIRST) | (times > _LAST), problem)
+    return times
 
 
 def _read_uniform(column: Column, unit: str | None) -> Times | None:
-    """Read a column that is all numbers, or all ISO 8601 of one kind."""
-    for kind in (pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
+    """Arrow reads a column that is all numbers, or all ISO 8601 of one kind."""
+    cells = column.cells if is_number(column.cells) else as_text(column.cells)
+    kinds = [pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC")]
+    for kind in [] if "%" in (unit or "") else kinds:
         with suppress(pa.ArrowInvalid):
-            column.cells[:1].cast(kind, safe=False)  # A cast that fails still visits every cell.
-            values = np.asarray(column.cells.cast(kind, safe=False))
+            cells[:1].cast(kind, safe=False)  # A cast that fails still visits every cell.
+            values = np.asarray(cells.cast(kind, safe=False))
             return _since_epoch(column, values, unit) if kind == pa.float64() else values
     return None
 
 
 def _since_epoch(column: Column, numbers: NDArray[np.float64], unit: str | None) -> Times:
-    least, most = np.fmin.reduce(numbers, initial=np.inf), np.fmax.reduce(numbers, initial=-np.inf)
-    for low, high, reading in _LOOKALIKES:
-        if not unit and low <= least <= most <= high:
-            raise column.error(
-                int(np.nanargmin(numbers)),
-                f"could be a date or a count since 1970. Set {_FORMAT} to {reading}, s or ms.",
-            )
     if unit == "excel":
         counts = np.round((numbers - _EXCEL_DAYS_BEFORE_1970) * _MICROSECONDS[unit], -3)
-    elif unit or most < 1e11:
-        counts = numbers * _MICROSECONDS[unit or "s"]
+    elif unit:
+        counts = numbers * _MICROSECONDS[unit]
     else:
-        units = np.array([_MICROSECONDS[name] for name in ("s", "ms", "us", "ns")])
-        counts = numbers * units[np.searchsorted([1e11, 1e14, 1e17], numbers)]
-    column.refuse(
-        (counts > _YEAR_2200) | (counts < -_YEAR_2200),
-        f"is not a plausible time. Correct it, or set {_FORMAT}.",
-    )
-    return np.rint(counts, out=counts).astype("datetime64[us]")
+        sample = numbers[:: len(numbers) // 10_000 + 1]
+        sample = sample[sample > 0]
+        for form, (low, high) in _LOOKALIKES.items():
+            if mostly((low <= sample) & (sample <= high)):
+                problem = (
+                    f"could be a date or a count since 1970. Set {_FORMAT} to {form}, s or ms."
+                )
+                column.refuse((low <= numbers) & (numbers <= high), problem)
+        # Each number's own size gives its unit.
+        counts = numbers * 1e6
+        for size in (1e11, 1e14, 1e17):
+            counts[numbers > size] /= 1e3
+    return np.rint(counts.clip(-1e18, 1e18, out=counts), out=counts).astype("datetime64[us]")
 
 
-def _read_dates(column: Column, pattern: str | None) -> Times:
+def _read_dates(column: Column, form: str | None) -> Times:
+    """pandas reads the rest: by the first date's pattern, which is quick, and then one by one."""
     text = pd.Series(column.cells.to_pylist(), dtype=object).fillna("")
-    if pattern:
-        return _parse(text, pattern)
+    if form and "%" in form:
+        return _parse(text, form)
     times = np.full(len(text), "NaT", "datetime64[us]")
     parts = text.str.extract(_DAY_AND_MONTH).astype(float).to_numpy()
-    year_last = ~np.isnan(parts[:, 0])
-    # The parser would complete "May" or "10:30" from today's date, and take 1700 for a year.
-    spelled_out = text.str.contains(r"\b\d{4}[-/.]\d|\d{8}T|[^\W\d]{3}.*\b\d{4}\b").to_numpy()
-    groups = [(year_last, _is_day_first(column, parts)), (spelled_out & ~year_last, False)]
-    for rows, day_first in groups:
-        if rows.any():
-            first = text[rows].iloc[0]
-            usual = None if day_first else guess_datetime_format(first)
-            for form in [usual, "mixed"] if usual else ["mixed"]:
-                unread = rows & np.isnat(times)
-                times[unread] = _parse(text[unread], form, day_first)
+    day_first = ~np.isnan(parts[:, 0]) & _is_day_first(column, *parts.T)
+    times[day_first] = _parse(text[day_first], "mixed", day_first=True)
+    rest = mask(pc.match_substring_regex(column.cells, _WHOLE_DATE)) & ~day_first
+    for pattern in (guess_datetime_format(next(iter(text[rest]), "")), "mixed"):
+        unread = rest & np.isnat(times)
+        times[unread] = _parse(text[unread], pattern or "mixed")
     return times
 
 
-def _is_day_first(column: Column, parts: NDArray[np.float64]) -> bool:
-    day_first, month_first = (parts[:, 0] > 12).any(), (parts[:, 1] > 12).any()
-    if day_first and month_first:
-        column.refuse(parts[:, 1] > 12, "has the month first, and other rows the day. Use one.")
-    if not day_first and not month_first:
+def _is_day_first(column: Column, first: NDArray[np.float64], second: NDArray[np.float64]) -> bool:
+    if (first > 12).any():
+        column.refuse(second > 12, "has the month first, and other rows the day. Use one.")
+    elif not (second > 12).any():
         column.refuse(
-            np.abs(parts[:, 0] - parts[:, 1]) > 0,
+            np.abs(first - second) > 0,
             f"could have the day or the month first. Set {_FORMAT}, such as %d/%m/%Y or %m/%d/%Y.",
         )
-    return bool(day_first)
+    return bool((first > 12).any())
 
 
 def _parse(text: "pd.Series[str]", form: str, day_first: bool = False) -> Times:

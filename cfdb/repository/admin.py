@@ -76,7 +76,7 @@ class Admin(Base):
         with stage("Reading the source", progress):
             parsed = read_ratings(source, implicit=implicit, scale=settings["scale"], **options)
         with stage("Storing ratings", progress) as advance, self._link() as link:
-            report = store_ratings(link, parsed, mode, advance)
+            report = store_ratings(link, parsed, mode, implicit, advance)
         del parsed
         try:
             if build:

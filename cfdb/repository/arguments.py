@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias, TypedDict
 from uuid import UUID
 
 from cfdb.errors import InvalidInput
+from cfdb.ingest.names import RATING_ROLES, ranked
 from cfdb.limits import MAX_ID_BYTES, MAX_LIST
 
 Id: TypeAlias = str | int | UUID
@@ -105,13 +106,11 @@ def moment(value: Any, name: str) -> datetime:
 
 def _in_role_order(frame: Any) -> Any:
     """Columns named for a user, an item, a rating or a time take that place; the others keep theirs."""
-    roles = ("user",), ("item",), ("rating", "count"), ("rated_at", "at", "time")
-    names = [str(name).lower() for name in frame.columns]
-    named = {
-        place: next(at for at, name in enumerate(names) if name.startswith(starts))
-        for place, starts in enumerate(roles)
-        if any(name.startswith(starts) for name in names)
-    }
+    names, named = [str(name) for name in frame.columns], dict[int, int]()
+    for place, (role, patterns) in enumerate(RATING_ROLES.items()):
+        matches = ranked(names, [*patterns, "time.*" if role == "at" else f"{role}.*"])
+        if free := [at for _, at in matches if at not in named.values()]:
+            named[place] = free[0]
     others = (at for at in range(len(names)) if at not in named.values())
     if any(place >= len(names) for place in named):
         raise InvalidInput(f"The columns {names} lack a user, an item or a rating.")

@@ -9,8 +9,8 @@ def rows(source, **options):
     """Tuples of user, item, value and, where the source has times, a datetime or None."""
     parsed = parse(source, **options)
     columns = [
-        parsed.user_ids.take(parsed.users).to_pylist(),
-        parsed.item_ids.take(parsed.items).to_pylist(),
+        parsed.users.distinct.take(parsed.users.rows).to_pylist(),
+        parsed.items.distinct.take(parsed.items.rows).to_pylist(),
         parsed.values.tolist(),
     ]
     if parsed.times is not None:

@@ -50,13 +50,13 @@ def test_tables_come_back_the_same(tmp_path_factory, extension, ids, number, at)
         "created_at": times,
     }
     write_table(pa.table(items), path)
-    assert read_items(path).to_pylist() == pa.table(items).to_pylist()
+    assert read_items(path).table.to_pylist() == pa.table(items).to_pylist()
 
 
 @pytest.mark.parametrize("extension", ["csv", "parquet", "xlsx"])
 def test_an_empty_table_comes_back_empty(tmp_path, extension):
     write_table(pa.table({"item_id": pa.array([], pa.string())}), tmp_path / f"a.{extension}")
-    assert read_items(tmp_path / f"a.{extension}").to_pydict() == {"item_id": []}
+    assert read_items(tmp_path / f"a.{extension}").table.to_pydict() == {"item_id": []}
 
 
 def test_formulas_stay_text(tmp_path):

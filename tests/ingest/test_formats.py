@@ -101,8 +101,8 @@ def test_ids_in_frames_become_text():
     uuid = UUID(int=5)
     mixed = [7, "7", 7.0, "007", uuid, 2**70]
     parsed = parse(pd.DataFrame({"user": mixed, "item": 2**62 + 1, "rating": 1}))
-    assert parsed.user_ids.to_pylist() == [str(uuid), "007", str(2**70), "7"]
-    assert parsed.item_ids.to_pylist() == [str(2**62 + 1)]
+    assert parsed.users.distinct.to_pylist() == [str(uuid), "007", str(2**70), "7"]
+    assert parsed.items.distinct.to_pylist() == [str(2**62 + 1)]
     frame = pd.DataFrame({"user": [uuid], "item": [1e15], "rating": [0.1]})
     assert rows(frame.astype({"rating": "float32"})) == [(str(uuid), str(10**15), 0.1)]
 

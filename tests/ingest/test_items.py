@@ -7,17 +7,17 @@ from cfdb.errors import InvalidInput
 from cfdb.ingest.items import read_items
 
 
-def test_the_last_row_of_an_item_stands(saved):
+def test_the_last_filled_cell_of_an_item_stands(saved):
     path = saved(
         "SKU;Name;Genres;In stock;weight;created_at\n"
         "7;Old;x;yes;1;\n007;Heat, The;crime | drama;FALSE;1,5;2024-01-02\n7;;;;;\n"
     )
-    assert read_items(path).to_pydict() == {
+    assert read_items(path).table.to_pydict() == {
         "item_id": ["007", "7"],
-        "title": ["Heat, The", None],
-        "tags": [["crime", "drama"], []],
-        "available": [False, None],
-        "weight": [1.5, None],
+        "title": ["Heat, The", "Old"],
+        "tags": [["crime", "drama"], ["x"]],
+        "available": [False, True],
+        "weight": [1.5, 1],
         "created_at": [datetime(2024, 1, 2, tzinfo=UTC), None],
     }
 
@@ -26,7 +26,7 @@ def test_the_last_row_of_an_item_stands(saved):
     "cell", ["a|b c", "a, b c", ["a", "b c"], '["a", "b c"]', "['a', 'b c']", '{a,"b c"}']
 )
 def test_tags(cell):
-    table = read_items(pd.DataFrame({"id": [1], "tags": [cell]}))
+    table = read_items(pd.DataFrame({"id": [1], "tags": [cell]})).table
     assert table.to_pylist() == [{"item_id": "1", "tags": ["a", "b c"]}]
 
 
@@ -39,11 +39,13 @@ def test_tags(cell):
 )
 def test_published_layouts(saved, text):
     expected = [{"item_id": "01", "title": "Up, Up: Away", "tags": ["a", "b"]}]
-    assert read_items(saved(text)).to_pylist() == expected
+    assert read_items(saved(text)).table.to_pylist() == expected
 
 
 def test_a_column_can_be_left_out(saved):
-    assert read_items(saved("id,weight\n1,2 kg\n"), weight="").to_pylist() == [{"item_id": "1"}]
+    assert read_items(saved("id,weight\n1,2 kg\n"), weight="").table.to_pylist() == [
+        {"item_id": "1"}
+    ]
 
 
 @pytest.mark.parametrize(
