@@ -41,6 +41,7 @@ class GraySheep:
 def find_gray_sheep(ratings: Ratings) -> GraySheep:
     """With ratings, agreement is the correlation between the user's and the group's. With counts
     or only likes, it is how high the group ranks the user's items: 0 is chance and 1 the top."""
+    ratings = ratings.clipped()
     sizes = np.diff(ratings.by_user.indptr)
     judged = np.flatnonzero(sizes >= MIN_RATINGS)
     if len(judged) < MIN_USERS:

@@ -5,12 +5,13 @@ from scipy.sparse import csr_array
 
 from cfdb.compute.factors import Factors
 from cfdb.compute.footprints import faded_marks, main_directions
-from cfdb.compute.matrices import Floats, marks
+from cfdb.compute.matrices import marks
+from cfdb.compute.ranking_trial import hold_out
 from cfdb.compute.ratings import Ratings
-from cfdb.compute.threads import map_in_threads
 from cfdb.compute.variational import MAX_COORDINATES
 
-_MAX_RANKED_PAIRS = 1_000
+# SQL scores this many of the most liked items.
+CANDIDATES = 500
 
 
 def implicit_factors(by_user: csr_array) -> Factors:
@@ -23,23 +24,17 @@ def implicit_factors(by_user: csr_array) -> Factors:
     return Factors.of_vectors(marks(by_user) @ item_vectors, item_vectors)
 
 
-def beats_popularity(training: csr_array, held_out: Ratings) -> bool:
-    """Whether factors of `training` give held-out items the better discounted gain."""
-    factors = implicit_factors(training)
-    popularity = np.bincount(training.indices, minlength=training.shape[1]).astype(np.float64)
-
-    def advantage(pair: int) -> float:
-        user, item = held_out.users[pair], held_out.items[pair]
-        seen = training.indices[training.indptr[user] : training.indptr[user + 1]]
-
-        def gain(scores: Floats) -> float:
-            ahead = scores >= scores[item]
-            ahead[seen] = False
-            return float(1 / np.log2(1 + np.count_nonzero(ahead)))
-
-        if not len(seen):
-            return 0.0
-        return gain(factors.item_vectors @ factors.user_vectors[user]) - gain(popularity)
-
-    pairs = np.random.default_rng(0).permutation(len(held_out))[:_MAX_RANKED_PAIRS]
-    return sum(map_in_threads(advantage, pairs)) > 0
+def beats_popularity(ratings: Ratings) -> bool:
+    """Whether the factors rank held-out items better, among the candidates that SQL scores."""
+    trial = hold_out(ratings)
+    if trial is None:
+        return False
+    factors = implicit_factors(trial.training.by_user)
+    popularity = np.bincount(trial.training.items, minlength=ratings.shape[1]).astype(np.float32)
+    items = np.argsort(-popularity, kind="stable")[:CANDIDATES]
+    learned = factors.user_vectors[trial.users[: trial.whole]] @ factors.item_vectors[items].T
+    plain = np.tile(popularity[items], (trial.whole, 1))
+    gains = trial.ndcg_of_scores(learned.astype(np.float32), items) - trial.ndcg_of_scores(
+        plain, items
+    )
+    return bool(gains.mean() > 0)

@@ -126,6 +126,8 @@ def _wanted(ratings: Ratings) -> csr_array:
     """What the regression predicts. A grade is a less noisy sign of a like than the like alone."""
     grades = positions(ratings)
     if ratings.implicit:
+        # One stray count must not make its item the most wanted.
+        grades = np.minimum(grades, np.quantile(grades, 0.999, method="lower"))
         return with_values(ratings.by_user, grades / (grades.mean() or np.float32(1)))
     return with_values(ratings.by_user, 0.6 * grades + np.float32(0.4) * (grades >= 0.75))
 

@@ -14,7 +14,7 @@ from cfdb.compute.heaps import Heaps, Quota, empty_heaps, sort_best_first
 from cfdb.compute.matrices import Floats, Indices
 from cfdb.compute.pruned import PrunedSearch, pruned_cost
 from cfdb.compute.search import Search
-from cfdb.compute.similarity import MILLION, Vectors, vectorize
+from cfdb.compute.similarity import MILLION, Vectors, highest_refused, vectorize
 from cfdb.compute.threads import compiled
 from cfdb.compute.tiled import TiledSearch, tiled_cost
 from cfdb.errors import InvalidInput
@@ -55,8 +55,7 @@ def find_neighbors(
             f"k is {k} and shrinkage is {shrinkage}. Use a k from 1 and a shrinkage from 0."
         )
     count = matrix.shape[0]
-    too_low = max(np.ceil(round(min_similarity * MILLION, 6)) - 1, 0.0)
-    quota = Quota(min(k, max(count - 1, 1)), float(too_low))
+    quota = Quota(min(k, max(count - 1, 1)), highest_refused(min_similarity))
     vectors = vectorize(matrix.astype(np.float64, copy=False), similarity, shrinkage, weights)
     lists, meter = empty_heaps(count, quota), _Meter(progress)
 

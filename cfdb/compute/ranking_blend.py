@@ -19,11 +19,11 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array, eye_array, hstack, vstack
+from scipy.sparse import csr_array, eye_array, hstack, vstack
 
 from cfdb.compute.linear import LinearFit, head_size, positions, signals
-from cfdb.compute.matrices import Floats, first_in_rows, with_values
-from cfdb.compute.products import top_of_product
+from cfdb.compute.matrices import Floats, Indices, first_in_rows, with_values
+from cfdb.compute.neighborhood import Neighborhood
 from cfdb.compute.ranking_trial import Trial, hold_out
 from cfdb.compute.ratings import Ratings
 from cfdb.compute.threads import one_blas_thread
@@ -69,13 +69,18 @@ class RankingModel:
 
 
 def learn_ranking(
-    ratings: Ratings, progress: Callable[[float], None] | None = None
+    ratings: Ratings,
+    progress: Callable[[float], None] | None = None,
+    neighborhood: Neighborhood | None = None,
 ) -> RankingModel:
     """`progress` is told the share of the work that is done."""
     report = progress or (lambda share: None)
+    neighborhood = neighborhood or Neighborhood(
+        "jaccard" if ratings.implicit else "cosine", NEIGHBORS, COSINE_SHRINKAGE
+    )
     size = head_size(len(ratings))
     # Two thirds of the head give the same settings at a third of the cost.
-    penalty, blend, ndcg, baseline_ndcg = _validate(ratings, 2 * size // 3)
+    penalty, blend, ndcg, baseline_ndcg = _validate(ratings, 2 * size // 3, neighborhood)
     if ndcg <= baseline_ndcg:
         report(1.0)
         nothing = csr_array((ratings.shape[1],) * 2, dtype=np.float32)
@@ -91,7 +96,9 @@ def learn_ranking(
     )
 
 
-def _validate(ratings: Ratings, size: int) -> tuple[float, dict[str, float], float, float]:
+def _validate(
+    ratings: Ratings, size: int, neighborhood: Neighborhood
+) -> tuple[float, dict[str, float], float, float]:
     """The penalty, the weight of each term, their nDCG and the baseline's."""
     trial = hold_out(ratings)
     if trial is None:
@@ -103,12 +110,13 @@ def _validate(ratings: Ratings, size: int) -> tuple[float, dict[str, float], flo
 
     # Each term is a product with a row per case.
     terms = {
-        "head": _multiplied(histories, fit.head_weights(penalty)),
-        "tail": _multiplied(histories, fit.tail_weights()),
+        "head": _per_case(histories @ fit.head_weights(penalty)),
+        "tail": _per_case(histories @ fit.tail_weights()),
         **_popular_terms(trial),
     }
-    if len(ratings) <= MAX_MEAN_HISTORY_FOR_NEIGHBORS * ratings.shape[0]:
-        terms["user"] = _multiplied(*_neighbor_term(trial))
+    if neighborhood.k and len(ratings) <= MAX_MEAN_HISTORY_FOR_NEIGHBORS * ratings.shape[0]:
+        votes = user_votes(trial.training, trial.histories.by_user, trial.users, neighborhood)
+        terms["user"] = _per_case(votes)
     right = vstack([right for _, right in terms.values()], format="csr")
 
     def quality(blend: dict[str, float]) -> Floats:
@@ -165,9 +173,9 @@ def _choose_blend(
     return blend, best
 
 
-def _multiplied(left: csr_array, right: csr_array) -> tuple[csr_array, csr_array]:
-    """The same product, worked out once for the many blends that will use it."""
-    return eye_array(left.shape[0], format="csr"), left @ right
+def _per_case(scores: csr_array) -> tuple[csr_array, csr_array]:
+    """A term that is worked out once, for the many blends that will use it."""
+    return eye_array(scores.shape[0], format="csr"), scores
 
 
 def _popular_terms(trial: Trial) -> dict[str, tuple[csr_array, csr_array]]:
@@ -182,28 +190,10 @@ def _popular_terms(trial: Trial) -> dict[str, tuple[csr_array, csr_array]]:
     }
 
 
-def _neighbor_term(trial: Trial) -> tuple[csr_array, csr_array]:
-    """Each case's share of similarity by neighbor, and each user's liking by item."""
-    implicit = trial.training.implicit
-    cases, users = trial.histories.by_user, trial.training.by_user
-    if implicit:
-        cases, users = (with_values(rows, np.ones(rows.nnz)) for rows in (cases, users))
-    case_squares, user_squares = (cases**2).sum(axis=1), (users**2).sum(axis=1)
-    by_item, everyone = users.T.tocsr(), eye_array(users.shape[0], dtype=np.float32, format="csr")
-    blocks = []
-    for start in range(0, cases.shape[0], 200):
-        block = slice(start, start + 200)
-        dots = cases[block] @ by_item
-        own = np.repeat(case_squares[block], np.diff(dots.indptr))
-        other = user_squares[dots.indices]
-        if implicit:
-            dots.data /= own + other - dots.data + JACCARD_SHRINKAGE
-        else:
-            dots.data /= np.sqrt(own * other) + COSINE_SHRINKAGE
-        rows = eye_array(dots.shape[0], format="csr")
-        blocks.append(top_of_product(rows, dots, NEIGHBORS, skip=everyone[trial.users[block]]))
-    neighbors = vstack(blocks, format="csr")
-    totals = neighbors.sum(axis=1)
-    grades = positions(trial.training)
-    liking = with_values(users, grades if implicit else (grades - 0.25) / 0.75)
-    return diags_array(1 / np.where(totals > 0, totals, 1)) @ neighbors, liking
+def user_votes(
+    ratings: Ratings, histories: csr_array, owners: Indices, neighborhood: Neighborhood
+) -> csr_array:
+    """Histories by items: the formula's second term, before its weight."""
+    grades = positions(ratings)
+    liking = with_values(ratings.by_user, grades if ratings.implicit else (grades - 0.25) / 0.75)
+    return neighborhood.shares(histories, ratings.by_user, owners) @ liking

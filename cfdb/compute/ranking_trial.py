@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from cfdb.compute.matrices import Floats, Singles, first_in_rows, marks
 from cfdb.compute.products import top_of_product
 from cfdb.compute.ratings import Ratings
+from cfdb.compute.validation import draws, held_out, ndcg
 
 HELD_OUT_SHARE = 0.2
 MAX_USERS = 5000
@@ -45,42 +46,33 @@ class Trial:
         return self._ndcg(cases, items[top[cases, order.ravel()]], ranks)[: len(scores)]
 
     def _ndcg(self, cases: np.ndarray, items: np.ndarray, ranks: np.ndarray) -> Floats:
-        discount = 1 / np.log2(np.arange(DEPTH) + 2)
-        gains = csr_array((discount[ranks], (cases, items)), shape=self.relevant.shape)
-        ideal = np.cumsum(discount)[np.minimum(np.diff(self.relevant.indptr), DEPTH) - 1]
-        return np.asarray((gains * self.relevant).sum(axis=1) / ideal, np.float64)
+        listed = csr_array((ranks + 1, (cases, items)), shape=self.relevant.shape)
+        hits = (listed * self.relevant).tocoo()
+        return ndcg(hits.row, hits.data.astype(int) - 1, np.diff(self.relevant.indptr), DEPTH)
 
 
 def hold_out(ratings: Ratings) -> Trial | None:
     """None when no user can spare a like and keep a history."""
-    random = np.random.default_rng(0)
-    ordered = _entries(ratings, ratings.by_user)
-    held = random.random(len(ordered), np.float32) < HELD_OUT_SHARE
-    lengths = np.bincount(ordered.users[~held], minlength=ratings.shape[0])
-    candidates = np.unique(ordered.users[held & ordered.liked])
-    users = random.permutation(candidates[lengths[candidates] > 0])[:MAX_USERS]
+    held = held_out(ratings, HELD_OUT_SHARE)
+    lengths = np.bincount(ratings.users[~held], minlength=ratings.shape[0])
+    users = np.unique(ratings.users[held & ratings.liked])
+    users = users[lengths[users] > 0]
+    users = users[np.argsort(ratings.keys[0][users])[:MAX_USERS]]
     users = users[np.cumsum(lengths[users]) - lengths[users] < MAX_RATINGS]
     if not len(users):
         return None
-    held &= np.isin(ordered.users, users, kind="table")
-    training, likes = ordered.take(~held), ordered.take(held & ordered.liked)
+    held &= np.isin(ratings.users, users, kind="table")
+    training, likes = ratings.take(~held), ratings.take(held & ratings.liked)
 
     whole = len(users)
     longer = users[lengths[users] > max(SHORT_LENGTHS)][: whole // 2]
-    limits = np.append(lengths[users], np.resize(SHORT_LENGTHS, len(longer)))
+    short = np.array(SHORT_LENGTHS)[ratings.keys[0][longer] % len(SHORT_LENGTHS)]
+    limits = np.append(lengths[users], short)
     users = np.append(users, longer)
     seen = training.by_user[users]
-    histories = first_in_rows(seen, random.random(seen.nnz), limits)
-    return Trial(
-        training,
-        users,
-        whole,
-        _entries(ratings, histories),
-        marks(seen),
-        marks(likes.by_user)[users],
+    order = replace(training, values=draws(training)).by_user[users].data
+    histories = first_in_rows(seen, order, limits).tocoo()
+    cases = replace(
+        ratings, users=histories.row, items=histories.col, values=histories.data, shape=seen.shape
     )
-
-
-def _entries(like: Ratings, matrix: csr_array) -> Ratings:
-    users = np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
-    return replace(like, users=users, items=matrix.indices, values=matrix.data, shape=matrix.shape)
+    return Trial(training, users, whole, cases, marks(seen), marks(likes.by_user)[users])

@@ -11,6 +11,7 @@ from cfdb.compute.factors import Factors
 from cfdb.compute.implicit_factors import beats_popularity, implicit_factors
 from cfdb.compute.matrices import Floats, with_values
 from cfdb.compute.ratings import Ratings
+from cfdb.compute.validation import held_out
 from cfdb.compute.variational import Factorization
 
 _VALIDATION_SHARE = 0.1
@@ -59,11 +60,13 @@ def learn_rating_model(
     if not len(ratings):
         users, items = ratings.shape
         return RatingModel(Factors.of_vectors(np.zeros((users, 1)), np.ones((items, 1))))
-    everything = ratings.by_user
-    training, held_out = _hold_out(everything)
     if ratings.implicit:
-        better = beats_popularity(training, held_out)
-        return RatingModel(implicit_factors(everything), beats_baseline=better)
+        better = beats_popularity(ratings)
+        return RatingModel(implicit_factors(ratings.by_user), beats_baseline=better)
+    held = held_out(ratings, min(_VALIDATION_SHARE, _MAX_VALIDATION / len(ratings)))
+    if held.all():
+        held[:] = False
+    everything = ratings.clipped().by_user
     mean, spread = float(everything.data.mean()), float(everything.data.std()) or 1.0
 
     def standardized(matrix: csr_array) -> csr_array:
@@ -76,37 +79,27 @@ def learn_rating_model(
                 progress((sweep + 1) / (_FIRST_SWEEPS + _FINAL_SWEEPS))
         return Factors.of_fit(fit, mean, spread)
 
-    fit = Factorization(standardized(training))
-    blend = _validate(
-        run(range(_FIRST_SWEEPS)), training, held_out, damping, item_neighbors, neighbor_damping
-    )
+    training = ratings.take(~held)
+    fit = Factorization(standardized(training.clipped().by_user))
+    factors, answers = run(range(_FIRST_SWEEPS)), ratings.take(held)
+    answers = answers.take(np.lexsort((answers.items, answers.users)))
+    blend = _validate(factors, training, answers, damping, item_neighbors, neighbor_damping)
     del training
     fit.observe(standardized(everything))
     return RatingModel(run(range(_FIRST_SWEEPS, _FIRST_SWEEPS + _FINAL_SWEEPS)), *blend, spread)
 
 
-def _hold_out(by_user: csr_array) -> tuple[csr_array, Ratings]:
-    """The matrix without a seeded sample of its entries, and that sample."""
-    count = min(int(_VALIDATION_SHARE * by_user.nnz), _MAX_VALIDATION)
-    chosen = np.sort(np.random.default_rng(0).choice(by_user.nnz, count, replace=False))
-    indptr = by_user.indptr - np.searchsorted(chosen, by_user.indptr).astype(by_user.indptr.dtype)
-    kept = np.delete(by_user.data, chosen), np.delete(by_user.indices, chosen), indptr
-    users = (np.searchsorted(by_user.indptr, chosen, side="right") - 1).astype(np.int32)
-    sample = Ratings(users, by_user.indices[chosen], by_user.data[chosen], by_user.shape)
-    return csr_array(kept, shape=by_user.shape), sample
-
-
 def _validate(
     factors: Factors,
-    training: csr_array,
-    held_out: Ratings,
+    training: Ratings,
+    answers: Ratings,
     damping: float,
     item_neighbors: csr_array | None,
     neighbor_damping: float,
 ) -> tuple[float, float, bool]:
     """w_factors, w_item and beats_baseline."""
-    baseline = _baseline(training, damping)
-    pairs, truth = (held_out.users, held_out.items), held_out.values
+    baseline = fit_baseline(training.by_user, damping)
+    pairs, truth = (answers.users, answers.items), answers.values
     plain, learned = baseline(*pairs), factors.predict(*pairs)
     w_factors = _best_weight(learned - plain, truth - plain)
 
@@ -115,9 +108,10 @@ def _validate(
 
     w_item = 0.0
     if item_neighbors is not None:
-        votes = _item_votes(blended, training, held_out, item_neighbors, neighbor_damping)
+        known = training.clipped().by_user
+        votes = item_votes(blended, known, answers, item_neighbors, neighbor_damping)
         w_item = min(_best_weight(votes, truth - blended(*pairs)), _MAX_ITEM_WEIGHT)
-    clipped = np.clip([learned, plain], training.data.min(), training.data.max())
+    clipped = np.clip([learned, plain], training.low, training.high)
     learned_error, plain_error = ((clipped - truth) ** 2).sum(axis=1)
     return w_factors, w_item, bool(learned_error < plain_error)
 
@@ -131,7 +125,8 @@ def _ratio(sums: Floats, divisors: Floats) -> Floats:
     return sums / np.where(divisors > 0, divisors, 1)
 
 
-def _baseline(by_user: csr_array, damping: float) -> Predictor:
+def fit_baseline(by_user: csr_array, damping: float) -> Predictor:
+    """The mean and the damped biases, from the raw values as in SQL."""
     mean = by_user.data.mean()
     deviations = with_values(by_user, by_user.data - mean)
     user_biases, item_biases = (
@@ -144,25 +139,25 @@ def _baseline(by_user: csr_array, damping: float) -> Predictor:
     return lambda users, items: mean + user_biases[users] + item_biases[items]
 
 
-def _item_votes(
+def item_votes(
     predict: Predictor,
     training: csr_array,
-    held_out: Ratings,
+    wanted: Ratings,
     item_neighbors: csr_array,
     neighbor_damping: float,
 ) -> Floats:
-    """For each held-out pair, the weighted error of `predict` on the user's similar items."""
-    edges = item_neighbors[held_out.items].tocoo()
+    """For each wanted pair, the weighted error of `predict` on the user's similar items."""
+    edges = item_neighbors[wanted.items].tocoo()
     if not edges.nnz:
-        return np.zeros(len(held_out))
+        return np.zeros(len(wanted))
     # Entries are looked up by position, counted from 1, because a stored 0 is a rating.
     numbers = np.arange(1, training.nnz + 1, dtype=training.indptr.dtype)
     positions = with_values(training, numbers)
-    found = positions[held_out.users[edges.row], edges.col]
+    found = positions[wanted.users[edges.row], edges.col]
     pairs, items, similarities = (part[found > 0] for part in (edges.row, edges.col, edges.data))
-    errors = training.data[found[found > 0] - 1] - predict(held_out.users[pairs], items)
+    errors = training.data[found[found > 0] - 1] - predict(wanted.users[pairs], items)
     sums, support = (
-        np.bincount(pairs, weights, len(held_out)).astype(np.float64)
+        np.bincount(pairs, weights, len(wanted)).astype(np.float64)
         for weights in (similarities * errors, similarities)
     )
     return _ratio(sums, support + neighbor_damping)

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pandas.util import hash_array
 from scipy.sparse import csr_array
 
 from cfdb.compute.matrices import Floats, Indices
@@ -20,9 +21,11 @@ class Ratings:
     values: Floats
     shape: tuple[int, int]
     implicit: bool = False
-    # The ends of the scale that liking is measured on; meaningless for implicit counts.
+    # The ends of the scale, which stray values lie beyond; meaningless for implicit counts.
     low: float = 0.0
     high: float = 1.0
+    # Of the users and of the items, where their ids are known.
+    id_hashes: tuple[NDArray[np.uint64], NDArray[np.uint64]] | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -32,6 +35,18 @@ class Ratings:
         return replace(
             self, users=self.users[rows], items=self.items[rows], values=self.values[rows]
         )
+
+    def clipped(self) -> Self:
+        """With each stray value moved to the nearer end of the scale."""
+        if self.implicit or np.all((self.low <= self.values) & (self.values <= self.high)):
+            return self
+        return replace(self, values=np.clip(self.values, self.low, self.high))
+
+    @property
+    def keys(self) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
+        """A hash of each user and each item. Unlike an index, it stays when others are added."""
+        users, items = self.id_hashes or (hash_array(np.arange(size)) for size in self.shape)
+        return users, items
 
     @cached_property
     def by_user(self) -> csr_array:

@@ -57,10 +57,24 @@ def score(formula: Formula, dot: float, size: float, other_size: float) -> float
     return np.rint(dot / below * MILLION) if below > 0 else 0.0
 
 
+@compiled
+def scores(formula: Formula, dots: Floats, sizes: Floats, other_sizes: Floats) -> Floats:
+    """`score`, for many pairs."""
+    return np.array([score(formula, dots[n], sizes[n], other_sizes[n]) for n in range(len(dots))])
+
+
+def highest_refused(min_similarity: float) -> float:
+    """The highest score that makes no neighbor."""
+    return float(max(np.ceil(round(min_similarity * MILLION, 6)) - 1, 0.0))
+
+
 def vectorize(
-    matrix: csr_array, similarity: str, shrinkage: float, weights: Floats | None
+    matrix: csr_array, similarity: str, shrinkage: float, weights: Floats | None, visitors: int = 0
 ) -> Vectors:
-    """The rows of a rating matrix under one of MEASURES."""
+    """The rows of a rating matrix under one of MEASURES.
+
+    The last `visitors` rows do not count toward the mean of a column.
+    """
     if similarity not in MEASURES:
         raise InvalidInput(f"Unknown similarity {similarity!r}. Use one of {', '.join(MEASURES)}.")
     unweighted = np.ones(matrix.shape[1])
@@ -71,7 +85,7 @@ def vectorize(
         counts = np.diff(matrix.indptr).astype(np.float64)
         return Vectors(with_values(matrix, np.ones(matrix.nnz)), unweighted, counts, formula)
     if similarity != "cosine":
-        matrix = with_values(matrix, _centered(matrix, by_row=similarity == "pearson"))
+        matrix = with_values(matrix, _centered(matrix, similarity == "pearson", visitors))
     if not matrix.data.all():
         matrix = matrix.copy()
         matrix.eliminate_zeros()
@@ -79,9 +93,12 @@ def vectorize(
     return Vectors(matrix, unweighted, norms, formula)
 
 
-def _centered(matrix: csr_array, by_row: bool) -> Floats:
+def _centered(matrix: csr_array, by_row: bool, visitors: int) -> Floats:
     groups = matrix.tocoo(copy=False).row if by_row else matrix.indices
-    means = np.bincount(groups, matrix.data) / np.maximum(np.bincount(groups), 1)
+    counted = slice(None if by_row else matrix.indptr[-1 - visitors])
+    size = max(matrix.shape)
+    sums = np.bincount(groups[counted], matrix.data[counted], size)
+    means = sums / np.maximum(np.bincount(groups[counted], minlength=size), 1)
     centered: Floats = matrix.data - means[groups]
     centered[np.abs(centered) <= NOISE * np.abs(matrix.data)] = 0
     return centered

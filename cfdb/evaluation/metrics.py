@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cfdb.compute.matrices import Floats
+from cfdb.compute.validation import ndcg
 
 # Standard errors on each side of a 95% interval.
 Z = 1.96
@@ -27,11 +28,9 @@ def ranking_by_user(lists: pd.DataFrame, test: pd.DataFrame, n: int) -> pd.DataF
     wanted = relevant.groupby("user_id").size()
     hits = lists.merge(relevant, on=["user_id", "item_id"])
     owners = wanted.index.get_indexer(pd.Index(hits["user_id"]))
-    discounts = 1 / np.log2(np.arange(n) + 2)
-    gain = np.bincount(owners, discounts[hits["rank"].to_numpy(int) - 1], len(wanted))
+    gain = ndcg(owners, hits["rank"].to_numpy(int) - 1, wanted.to_numpy(), n)
     found = np.bincount(owners, minlength=len(wanted))
-    ideal = np.cumsum(discounts)[np.minimum(wanted.to_numpy(), n) - 1]
-    return pd.DataFrame({"ndcg": gain / ideal, "recall": found / wanted, "precision": found / n})
+    return pd.DataFrame({"ndcg": gain, "recall": found / wanted, "precision": found / n})
 
 
 def errors_by_user(predictions: Floats, test: pd.DataFrame) -> pd.DataFrame:

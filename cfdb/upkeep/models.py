@@ -1,30 +1,50 @@
 """Trains the learned models and publishes those that beat the baseline."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from pandas.util import hash_array
 from scipy.sparse import csr_array
 
 from cfdb.compute.factors import Factors
 from cfdb.compute.gray_sheep import find_gray_sheep
 from cfdb.compute.linear import SIGNAL_POWER
 from cfdb.compute.matrices import first_in_rows
+from cfdb.compute.neighborhood import Neighborhood
 from cfdb.compute.ranking_blend import MAX_HISTORY, RankingModel, learn_ranking
 from cfdb.compute.rating_blend import RatingModel, learn_rating_model
+from cfdb.compute.ratings import Ratings
 from cfdb.connection import Link
 from cfdb.ingest import copy
 from cfdb.progress import stage
 from cfdb.schema.settings import read_settings
+from cfdb.upkeep.lists import _item_weights, runs_in_sql
 from cfdb.upkeep.snapshot import Snapshot
 from cfdb.vacuum import make_room
+
+
+def with_keys(snapshot: Snapshot) -> Ratings:
+    """The ratings that count, with the hashes of their ids."""
+    users, items = (hash_array(np.array(ids)) for ids in (snapshot.user_ids, snapshot.item_ids))
+    return replace(snapshot.counted, id_hashes=(users, items))
 
 
 def learn_models(
     link: Link, snapshot: Snapshot, item_lists: csr_array | None, progress: bool = False
 ) -> None:
-    settings, ratings = read_settings(link), snapshot.counted
+    settings = read_settings(link)
+    ratings = with_keys(snapshot)
+    neighborhood = Neighborhood(
+        settings["similarity"],
+        # Only SQL can run an agreement function, and a term that was not validated gets no weight.
+        0 if runs_in_sql(settings) else settings["k"],
+        settings["shrinkage"],
+        settings["min_similarity"],
+        _item_weights(link, snapshot),
+    )
     with stage("Learning item weights", progress) as report:
-        ranking = learn_ranking(ratings, report)
+        ranking = learn_ranking(ratings, report, neighborhood)
     if item_lists is not None:
         item_lists = first_in_rows(item_lists, -item_lists.data, settings["k"])
     with stage("Learning factors", progress) as report:

@@ -21,7 +21,12 @@ NOISE = 0.5
 
 def of_table(table, rated, implicit=False):
     users, items = (index.astype(np.int32) for index in np.nonzero(rated))
-    return Ratings(users, items, table[rated].astype(float), table.shape, implicit)
+    return on_full_scale(Ratings(users, items, table[rated].astype(float), table.shape, implicit))
+
+
+def on_full_scale(ratings):
+    values = ratings.values if len(ratings) else [0]
+    return replace(ratings, low=np.min(values), high=np.max(values))
 
 
 def split(ratings):
@@ -116,7 +121,7 @@ def test_recovers_tastes_down_to_nearly_the_noise():
 def test_does_not_learn_pure_noise():
     ratings = tastes()
     noise = np.random.default_rng(2).normal(size=len(ratings))
-    train, test = split(replace(ratings, values=noise))
+    train, test = split(on_full_scale(replace(ratings, values=noise)))
     factors = learn_rating_model(train, DAMPING).factors
     assert rmse(factors.predict(test.users, test.items), test) < 1.01 * rmse(0, test)
 
@@ -173,7 +178,8 @@ def test_a_new_user_beats_the_baseline(known, share):
 @pytest.mark.parametrize(("shift", "stretch"), [(-10, 4), (0, 1e-6), (1e14, 1e12)])
 def test_the_scale_does_not_matter(shift, stretch):
     train, test, model = trained()
-    moved = learn_rating_model(replace(train, values=shift + stretch * train.values), DAMPING)
+    moved = on_full_scale(replace(train, values=shift + stretch * train.values))
+    moved = learn_rating_model(moved, DAMPING)
     predicted = (moved.factors.predict(test.users, test.items) - shift) / stretch
     assert predicted == pytest.approx(model.factors.predict(test.users, test.items), abs=1e-3)
     assert moved.spread == pytest.approx(stretch * model.spread)
@@ -260,7 +266,9 @@ def test_real_ratings(name, share, monkeypatch):
     frame = datasets.load(name).ratings
     users, items = (frame[ids].factorize()[0].astype(np.int32) for ids in ("user_id", "item_id"))
     shape = users.max() + 1, items.max() + 1
-    train, test = split(Ratings(users, items, frame["rating"].to_numpy(float), shape))
+    train, test = split(
+        on_full_scale(Ratings(users, items, frame["rating"].to_numpy(float), shape))
+    )
     factors = learn_rating_model(train, DAMPING).factors
     error = rmse(factors.predict(test.users, test.items), test)
     assert error < share * rmse(baseline(train, test), test)

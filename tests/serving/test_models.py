@@ -6,9 +6,13 @@ import numpy as np
 import pytest
 
 from cfdb.compute.linear import signals
-from cfdb.compute.ranking_blend import learn_ranking
-from cfdb.compute.rating_blend import learn_rating_model
+from cfdb.compute.neighborhood import Neighborhood
+from cfdb.compute.neighbors import find_neighbors
+from cfdb.compute.ranking_blend import learn_ranking, user_votes
+from cfdb.compute.rating_blend import fit_baseline, item_votes, learn_rating_model
 from cfdb.connection import Link
+from cfdb.upkeep.lists import as_matrix
+from cfdb.upkeep.models import with_keys
 from cfdb.upkeep.snapshot import read_snapshot
 from tests.serving.shops import ITEMS, item, scores
 
@@ -19,7 +23,7 @@ USER = 7
 def snapshot_of(shop):
     """The ratings, and the id of the user whose row is USER."""
     snapshot = read_snapshot(Link(shop.connection, shop.rec.schema))
-    return snapshot.counted, snapshot.user_ids[USER].as_py()
+    return with_keys(snapshot), snapshot.user_ids[USER].as_py()
 
 
 def served(shop, user, **options):
@@ -38,7 +42,7 @@ def assert_serves(found, expected):
 def test_linear_and_hybrid_scores_follow_the_ranking_formula(open_shop, implicit):
     shop = open_shop(implicit)
     ratings, user = snapshot_of(shop)
-    model = learn_ranking(ratings)
+    model = learn_ranking(ratings, None, Neighborhood("jaccard" if implicit else "cosine", 20, 10))
     linear = (signals(ratings)[[USER]] @ model.weights).toarray()[0]
     assert_serves(served(shop, user, method="linear"), linear)
 
@@ -58,6 +62,54 @@ def test_linear_and_hybrid_scores_follow_the_ranking_formula(open_shop, implicit
     popularity = np.bincount(ratings.items[ratings.liked], minlength=ITEMS) / ratings.shape[0]
     popular_weight = model.popular + model.newcomer / len(shop.history(user))
     assert_serves(served(shop, user), linear + model.user * votes + popular_weight * popularity)
+
+
+@pytest.mark.parametrize(
+    ("implicit", "similarity", "k", "shrinkage", "min_similarity"),
+    [
+        (False, "pearson", 7, 2, 0),
+        (False, "adjusted_cosine", 15, 0, 0),
+        (False, "agreement", 12, 10, 4),
+        (False, "jaccard", 30, 1, 0.25),
+        (True, "cosine", 9, 30, 0),
+    ],
+)
+def test_validation_scores_the_user_neighbors_that_are_served(
+    open_shop, implicit, similarity, k, shrinkage, min_similarity
+):
+    shop = open_shop(implicit)
+    shop.sql("UPDATE cfdb.items SET weight = 2.5 WHERE item_id < %s", [item(20)])
+    shop.rec.configure(
+        similarity=similarity, k=k, shrinkage=shrinkage, min_similarity=min_similarity
+    )
+    ratings, user = snapshot_of(shop)
+    weights = np.where(np.arange(ITEMS) < 20, 2.5, 1)
+    neighborhood = Neighborhood(similarity, k, shrinkage, min_similarity, weights)
+    votes = user_votes(ratings, ratings.by_user[[USER]], np.array([USER]), neighborhood)
+    assert_serves(served(shop, user, method="user"), votes.toarray()[0])
+
+
+def test_hybrid_predictions_use_the_blend_learned_for_the_settings(open_shop):
+    shop = open_shop()
+    shop.rec.configure(similarity="pearson", k=9, shrinkage=2, damping=20, neighbor_damping=3)
+    shop.rec.build()
+    ratings, user = snapshot_of(shop)
+    neighbors = as_matrix(find_neighbors(ratings.by_item, "pearson", 9, 2))
+    model = learn_rating_model(ratings, 20, item_neighbors=neighbors, neighbor_damping=3)
+    baseline = fit_baseline(ratings.by_user, 20)
+
+    def blended(*pairs):
+        return baseline(*pairs) + model.w_factors * (
+            model.factors.predict(*pairs) - baseline(*pairs)
+        )
+
+    wanted = replace(
+        ratings, users=np.full(ITEMS, USER), items=np.arange(ITEMS), values=np.ones(ITEMS)
+    )
+    votes = model.w_item * item_votes(blended, ratings.by_user, wanted, neighbors, 3)
+    expected = np.clip(blended(wanted.users, wanted.items) + votes, 1, 5)
+    assert np.abs(votes).max() > 0.01
+    assert served(shop, user, rank_by="rating") == pytest.approx(expected, abs=1e-4)
 
 
 def test_factor_predictions_equal_the_model_and_follow_a_changed_history(open_shop):
