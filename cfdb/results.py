@@ -38,6 +38,7 @@ class Status:
     lock_holder: int | None  # the server process that holds the upkeep lock
     unusable_rows: int  # of followed tables
     follow_problem: str | None  # why a followed table cannot be read
+    stray_ratings: int  # those outside the observed scale
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from cfdb.testing import describe_server
 
@@ -11,6 +11,7 @@ settings.register_profile(
     derandomize=True,
     deadline=None,
     database=None,
+    phases=[Phase.explicit, Phase.generate],  # Shrinking takes minutes on a database.
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

@@ -7,6 +7,7 @@ from cfdb.cli.app import app, note, recommender
 
 
 class Level(StrEnum):
+    own = "own"
     recommend = "recommend"
     write = "write"
     administer = "administer"

@@ -93,6 +93,7 @@ class Holdout:
 def hold_out(live: Link, plan: Plan, progress: bool, user_share: float = 1) -> Iterator[Holdout]:
     """With `user_share`, only that share of the users is copied at all."""
     # Views are read first: a lock on one, held to the end, would stall a migration.
+    live.call("SELECT cfdb._require_every_row()")
     settings = read_settings(live)
     set_aside = [
         user for (user,) in live.call("SELECT user_id FROM cfdb.user_stats WHERE NOT counted")

@@ -8,7 +8,7 @@ from cfdb.repository.base import Base
 
 
 class Operating(Base):
-    def grant(self, role: str, level: Literal["recommend", "write", "administer", "none"]) -> None:
+    def grant(self, role: str, level: Literal["own", "recommend", "write", "administer", "none"]) -> None:
         """Sets a database role's access, in place of what it had. It lasts through upgrades."""
         with self._link() as link:
             link.call("SELECT cfdb.grant(%s, %s)", [text(role, "role"), text(level, "level")])
@@ -26,6 +26,7 @@ class Operating(Base):
         from cfdb.ingest.export import read_table, write_table
 
         with self._link() as link:
+            link.call("SELECT cfdb._require_every_row()")
             exported = read_table(link, table)
         write_table(exported, path)
         return len(exported)

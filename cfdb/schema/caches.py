@@ -55,6 +55,7 @@ _table(
     *_optional(Double, "shrinkage", "damping", "neighbor_damping", "write_budget", "half_life"),
     Column("shilling_defense", Boolean),
     Column("min_similarity", Double),
+    Column("own_user_from", Text),
 )
 
 # What writers append: each rating that came (+1) or went (-1), and everything else.
@@ -103,6 +104,8 @@ _table(
 _table("_rating_levels", _key("rating", Double), _required("n", BigInteger))
 _table("_set_aside", _key("user_id"))
 _table("_flagged_users", _key("user_id"))
+# The items whose created_at is only assumed, for as long as it is this time.
+_table("_undated_items", _key("item_id"), _required("assumed_at", Moment))
 
 for side in ("user", "item"):
     _table(

@@ -2,7 +2,7 @@
 
 import io
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from cfdb.schema.names import lock_key, quoted
 from cfdb.schema.tables import VERSION_TABLE
 from cfdb.schema.version import VERSION, installed
 
-_ATTEMPTS = 100
+_PATIENCE_SECONDS = 60
 
 _OWNER = """
     SELECT pg_get_userbyid(relowner), pg_has_role(relowner, 'USAGE')
@@ -41,9 +41,12 @@ def migrate(link: Link) -> None:
         _take_turn(link)
         found = installed(link)
         # A newer schema is left alone, or old code would overwrite newer functions.
-        if found and (found[0] > VERSION or found[2] == routines.digest()):
+        if found and found[0] > VERSION:
             return
-        if found:
+        if found and found[2] == routines.digest():
+            if link.rows(_OWNER)[0][1]:
+                link.run("SELECT cfdb._revoke_from_public()")
+        elif found:
             _upgrade_in_use(link)
         else:
             _claim_schema(link)
@@ -70,7 +73,8 @@ def uninstall(link: Link) -> None:
                 f"Schema {link.schema!r} is newer than this client. Upgrade cfdb to uninstall it."
             )
         migrate(link)  # Only the current functions know all that there is to drop.
-        link.script(link.value("SELECT cfdb._prepare_uninstall()"))
+        drops = link.value("SELECT cfdb._uninstall_sql()")
+        _without_waiting(link, "20ms", lambda: link.script(drops))
         if link.value(
             """SELECT pg_has_role(nspowner, 'USAGE') AND nspname <> 'public'
                       AND has_database_privilege(current_database(), 'CREATE')
@@ -97,29 +101,34 @@ def _install(link: Link) -> None:
 
 
 def _upgrade_in_use(link: Link) -> None:
-    """Replacing views and triggers locks them one by one, which can deadlock with live calls. So
-    each attempt gives up long before PostgreSQL would look for a victim."""
     owner, may_upgrade = link.rows(_OWNER)[0]
     if not may_upgrade:
         raise NotPermitted(f"Only its owner can upgrade cfdb. Run `cfdb migrate` as {owner!r}.")
     link.run("SELECT cfdb._lock_builds(), cfdb._lock_upkeep()")
-    for _ in range(_ATTEMPTS):
+
+    def upgrade() -> None:
+        # What a superuser's upgrade adds must belong to the owner too.
+        with _setting(link, "role", owner):
+            # Nearly every call starts at one of these, so new calls wait here, holding nothing.
+            link.run("LOCK cfdb.item_aliases, cfdb.ratings, cfdb.settings")
+            _install(link)
+
+    _without_waiting(link, "100ms", upgrade)
+
+
+def _without_waiting(link: Link, lock_timeout: str, change: Callable[[], None]) -> None:
+    """A change that locks tables one by one holds up live calls, and can deadlock with them. So each
+    attempt lets go of everything long before PostgreSQL would look for a victim."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
         try:
-            # What a superuser's upgrade adds must belong to the owner too.
-            with (
-                link.transaction(),
-                _setting(link, "role", owner),
-                _setting(link, "lock_timeout", "100ms"),
-            ):
-                # Nearly every call starts at one of these, so new calls wait here, holding nothing.
-                link.run("LOCK cfdb.item_aliases, cfdb.ratings, cfdb.settings")
-                _install(link)
-            return
+            with link.transaction(), _setting(link, "lock_timeout", lock_timeout):
+                return change()
         except CfdbError as error:
             if not isinstance(error.__cause__, LockNotAvailable):
                 raise
         time.sleep(0.1)
-    raise Unavailable("A long transaction is using cfdb's tables. Migrate when it has ended.")
+    raise Unavailable("A long transaction is using cfdb's tables. Try again when it has ended.")
 
 
 def _take_turn(link: Link) -> None:
@@ -169,5 +178,5 @@ def _upgrade_tables(link: Link) -> None:
         revision.module.upgrade(Operations(context), link.schema)
         current = revision.revision
     link.script(script.getvalue())
-    link.run(f"DELETE FROM cfdb.{VERSION_TABLE}")
+    link.run(f"DELETE FROM cfdb.{VERSION_TABLE} WHERE true")
     link.run(f"INSERT INTO cfdb.{VERSION_TABLE} VALUES (%s)", [current])

@@ -6,11 +6,13 @@ for every `@measure@`. The other placeholders are the constants below.
 """
 
 import hashlib
+import json
 import re
 from functools import cache
 from pathlib import Path
 
 from cfdb import limits
+from cfdb.schema import access
 from cfdb.schema.names import in_schema, lock_key, quoted
 from cfdb.schema.tables import TABLES
 from cfdb.schema.version import OLDEST_CLIENT, VERSION
@@ -48,6 +50,9 @@ _CONSTANTS = {
     "max_list": limits.MAX_LIST,
     "max_rating": limits.MAX_RATING,
     "possible_times": f"'{limits.FIRST_TIME}' AND '{limits.LAST_TIME}'",
+    "usable": f"'{json.dumps(access.USABLE)}'::jsonb",
+    "writable": f"ARRAY{access.WRITABLE}",
+    "owners_alone": f"ARRAY{access.OWNERS_ALONE}",
     "version": VERSION,
     "oldest_client": OLDEST_CLIENT,
 }
@@ -92,7 +97,7 @@ def _template() -> str:
         if "@side@" in sql:
             sql = _filled(sql, side="user", other="item") + _filled(sql, side="item", other="user")
         parts.append(sql)
-    return _filled("\n".join(parts), **_CONSTANTS)
+    return _filled(access.guarded("\n".join(parts)), **_CONSTANTS)
 
 
 def digest() -> str:
@@ -113,6 +118,7 @@ def render(schema: str) -> str:
     return _filled(
         in_schema(_template(), schema),
         schema=quoted(schema),
+        schema_name=schema,
         schema_key=lock_key(schema),
         digest=digest(),
         functions=f"ARRAY{functions}",

@@ -18,6 +18,7 @@ class Settings(TypedDict):
     half_life: float | None
     shilling_defense: bool
     min_similarity: float
+    own_user_from: str
 
 
 def read_settings(link: Link) -> Settings:

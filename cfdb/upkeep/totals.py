@@ -13,7 +13,7 @@ _STORED = """
 
 _GLOBAL = """
     SELECT o.n, o.mean, o.unfolded = 0 AND NOT EXISTS (SELECT FROM cfdb._queue WHERE task = 'recount'),
-           o.liked_from, folded.liked_from, folded.low, folded.high,
+           o.liked_from, folded.liked_from, ARRAY[folded.low, folded.high] = cfdb._observed_range(false),
            (coalesce(folded.users, 0), coalesce(folded.items, 0))
            = ((SELECT count(*) FROM cfdb._user_totals), (SELECT count(*) FROM cfdb._item_totals))
     FROM cfdb._overview o LEFT JOIN cfdb._global_totals folded ON true"""
@@ -36,7 +36,7 @@ def described(cache: str, ids: list[str], fault: str) -> list[str]:
 
 def wrong_totals(link: Link, snapshot: Snapshot) -> list[str]:
     """Writes made since the snapshot show up as differences, unless both share a transaction."""
-    n, mean, settled, liked_from, folded_from, low, high, sized = link.rows(_GLOBAL)[0]
+    n, mean, settled, liked_from, folded_from, ranged, sized = link.rows(_GLOBAL)[0]
     values = snapshot.counted.values
     misplaced = [user for (user,) in link.rows(_WRONG_STANDING)]
     problems = described("user_stats", misplaced, "counted does not follow from trust")
@@ -46,9 +46,7 @@ def wrong_totals(link: Link, snapshot: Snapshot) -> list[str]:
             problems.append("global_stats: the count of each rating is not that of the ratings")
     if n != len(values) or (n and abs(mean - values.mean()) > 1e-9 * np.abs(values).max()):
         problems.append(f"global_stats: n {n} and mean {mean} are not those of the ratings")
-    elif not sized or (
-        settled and n and (low, high, folded_from) != (values.min(), values.max(), liked_from)
-    ):
+    elif not sized or (settled and n and not (ranged and folded_from == liked_from)):
         problems.append(
             "global_stats: the observed scale or the sizes are not those of the ratings"
         )

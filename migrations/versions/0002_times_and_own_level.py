@@ -1,4 +1,4 @@
-"""Refuses impossible times, and adds the access level `own`."""
+"""Refuses impossible times, notes assumed dates of items, and adds the access level `own`."""
 
 from alembic.operations import Operations
 
@@ -21,4 +21,8 @@ def upgrade(op: Operations, schema: str) -> None:
             WHERE {time} NOT BETWEEN {FIRST} AND {LAST};
             ALTER TABLE @.{table} ENABLE TRIGGER USER,
                 ADD CONSTRAINT {time}_is_possible CHECK ({time} BETWEEN {FIRST} AND {LAST})""")
-    run("ALTER TABLE @._levels ADD own boolean")
+    run("""
+        CREATE TABLE @._undated_items (
+            item_id text COLLATE "C" PRIMARY KEY, assumed_at timestamptz NOT NULL);
+        ALTER TABLE @._levels ADD own boolean;
+        ALTER TABLE @._settings ADD own_user_from text""")

@@ -43,5 +43,6 @@ BEGIN
              FROM unnest(defined) routine);
     PERFORM cfdb._make_private(replace(kind, 'VIEW', 'TABLE') || ' ' || target, acl, owner)
     FROM cfdb._objects() WHERE oid <> ALL (earlier);
+    PERFORM cfdb._revoke_from_public();
     PERFORM cfdb._give_level(role, level) FROM cfdb.grants;
 END $$;

@@ -1,4 +1,4 @@
--- Gives every public function that takes ids its bigint and uuid forms.
+-- Gives every public function that takes ids, apart from those of the `own` level, its bigint and uuid forms.
 DO $$
 DECLARE
     routine record;
@@ -12,6 +12,7 @@ BEGIN
                      WHERE name IN ('user_id', 'item_id', 'source', 'into')) AS ids
         FROM pg_proc
         WHERE pronamespace = '@schema@'::regnamespace AND proname = ANY (@public_functions@)
+          AND NOT starts_with(proname, 'my_')
           AND xmin = (SELECT xmin FROM pg_proc WHERE oid = 'cfdb._version'::regproc)
     LOOP
         FOR types IN

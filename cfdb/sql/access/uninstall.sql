@@ -19,8 +19,9 @@ LANGUAGE sql STABLE AS $$
     ORDER BY 1
 $$;
 
--- The statements that remove all of cfdb's objects, once the followed tables are let go.
-CREATE OR REPLACE FUNCTION cfdb._prepare_uninstall() RETURNS text
+-- The statements that remove all of cfdb's objects. Those on the application's tables come last, so
+-- that these are not locked while a reader of cfdb's is waited for.
+CREATE OR REPLACE FUNCTION cfdb._uninstall_sql() RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
     dependents text := (SELECT string_agg(dependent, ', ') FROM cfdb._dependents() dependent);
@@ -28,11 +29,12 @@ BEGIN
     IF dependents IS NOT NULL THEN
         PERFORM cfdb._refuse(format('These depend on cfdb: %s. Drop them, then uninstall.', dependents));
     END IF;
-    PERFORM cfdb._alter_gently(string_agg(format('DROP FUNCTION %s CASCADE', oid::regprocedure), ';'))
-    FROM pg_proc WHERE pronamespace = '@schema@'::regnamespace AND proname ~ '^_on_followed_write_\d+$'
-    HAVING count(*) > 0;
-    RETURN (SELECT string_agg(format('DROP %s IF EXISTS %s CASCADE;', kind, targets), '' ORDER BY kind)
+    RETURN (SELECT string_agg(format('DROP %s IF EXISTS %s CASCADE;', kind, targets), '' ORDER BY kind DESC)
             FROM (SELECT kind, string_agg(target, ', ') AS targets FROM cfdb._objects() GROUP BY kind
                   UNION ALL
-                  SELECT 'TYPE', string_agg('cfdb.' || name, ', ') FROM unnest(@types@) name) kinds);
+                  SELECT 'TYPE', string_agg('cfdb.' || name, ', ') FROM unnest(@types@) name
+                  UNION ALL
+                  SELECT 'FUNCTION', string_agg(oid::regprocedure::text, ', ') FROM pg_proc
+                  WHERE pronamespace = '@schema@'::regnamespace AND proname ~ '^_on_followed_write_\d+$') kinds
+            WHERE targets IS NOT NULL);
 END $$;

@@ -8,6 +8,17 @@ LANGUAGE sql STABLE AS $$
     SELECT current_setting('transaction_isolation') IN ('read committed', 'read uncommitted')
 $$;
 
+-- A cache computed from the rows that row security shows would be wrong for everyone.
+CREATE OR REPLACE FUNCTION cfdb._require_every_row() RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF row_security_active('cfdb.ratings'::regclass) OR row_security_active('cfdb.users'::regclass)
+       OR row_security_active('cfdb.items'::regclass) OR row_security_active('cfdb.dismissals'::regclass) THEN
+        RAISE insufficient_privilege USING MESSAGE = format(
+            'row security can hide rows of cfdb''s tables from %s; use a role that bypasses it', current_user);
+    END IF;
+END $$;
+
 CREATE OR REPLACE FUNCTION cfdb._wait_for_lock(number integer) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -15,7 +26,7 @@ BEGIN
         PERFORM cfdb._refuse('caches can only be rebuilt in a READ COMMITTED transaction; '
                              'make this call outside the current one');
     END IF;
-    PERFORM pg_advisory_xact_lock(@schema_key@, number);
+    PERFORM cfdb._require_every_row(), pg_advisory_xact_lock(@schema_key@, number);
 END $$;
 
 CREATE OR REPLACE FUNCTION cfdb._lock_upkeep() RETURNS void

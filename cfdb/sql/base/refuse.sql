@@ -41,3 +41,10 @@ LANGUAGE sql STABLE AS $$
     SELECT CASE WHEN size > @max_list@ THEN cfdb._refuse(
         argument || ' holds more than the limit of @max_list@ entries; split it') END
 $$;
+
+CREATE OR REPLACE FUNCTION cfdb._checked_time(moment timestamptz, argument text) RETURNS timestamptz
+LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN moment NOT BETWEEN @possible_times@
+                THEN cfdb._refuse(format('%s must be within the years 1 to 9999, not %s', argument, moment))::timestamptz
+                ELSE moment END
+$$;

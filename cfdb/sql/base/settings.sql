@@ -12,7 +12,8 @@ SELECT coalesce(feedback, 'explicit') AS feedback,
        coalesce(write_budget, 1200000) AS write_budget,
        half_life,
        coalesce(shilling_defense, true) AS shilling_defense,
-       coalesce(min_similarity, 0) AS min_similarity
+       coalesce(min_similarity, 0) AS min_similarity,
+       coalesce(own_user_from, 'request.jwt.claims->sub') AS own_user_from
 -- Without LIMIT the planner expects hundreds of rows, and queries that join this get JIT-compiled.
 FROM (SELECT) one LEFT JOIN (SELECT * FROM cfdb._settings WHERE singleton LIMIT 1) stored ON true;
 

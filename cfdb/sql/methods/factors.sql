@@ -65,6 +65,7 @@ BEGIN
                           generate_subscripts(model.new_user_prior, 1) d
                      GROUP BY d ORDER BY d);
     END IF;
+    v.ratings := ARRAY(SELECT cfdb._clipped(v, rating) FROM unnest(v.ratings) rating);
     SELECT * INTO trained FROM cfdb._user_factors WHERE user_id = v.user_id;
     IF NOT FOUND THEN
         RETURN cfdb._fold_in(v.items, v.ratings, model.new_user_prior, model.new_user_prior,

@@ -49,6 +49,11 @@ BEGIN
         SELECT neighbors, similarities INTO v.neighbors, v.similarities
         FROM cfdb._current_user_neighbors(v.user_id, v.items, v.ratings, v.k,
                                           CASE v.method WHEN 'hybrid' THEN 1e6::float8 ELSE 'Infinity' END);
+        -- Two made-up histories can differ by one neighbor, whose ratings the two lists would give away.
+        IF NOT cfdb._may_read_ratings() AND (v.user_id IS NULL OR NOT cfdb._is_crowd(v.similarities)) THEN
+            v.neighbors := NULL;
+            v.similarities := NULL;
+        END IF;
     END IF;
     RETURN v;
 END $$;
@@ -113,6 +118,7 @@ BEGIN
     ELSIF v.method = 'linear' THEN
         PERFORM cfdb._refuse('the linear method only ranks by relevance; predict with another');
     END IF;
+    v.mean := cfdb._typical_rating(v.mean);
     SELECT cfdb._bias(count(*), sum(rating), v.mean, v.damping) INTO v.user_bias
     FROM unnest(v.ratings) rating HAVING count(*) > 0;
     v.user_bias := coalesce(v.user_bias, 0);

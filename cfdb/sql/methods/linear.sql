@@ -13,7 +13,7 @@ RETURNS TABLE (ids text[], pulls float8[]) LANGUAGE sql STABLE AS $$
     SELECT array_agg(id), array_agg(pull)
     FROM (SELECT id, coalesce(fade, 1) * CASE
                      WHEN v.implicit THEN ln(1 + rating)
-                     ELSE greatest(0.25 + 0.75 * (rating - v.neutral) * v.slope, 0) ^ model.signal_power
+                     ELSE greatest(0.25 + 0.75 * cfdb._liking(rating, false, v.neutral, v.slope), 0) ^ model.signal_power
                  END AS pull
           FROM unnest(v.items, v.ratings, v.fades) entry (id, rating, fade)
           ORDER BY pull DESC, id COLLATE "C" LIMIT model.max_history) strongest

@@ -12,13 +12,14 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT tags[:20] $$;
 
 -- For a build: counts each tag's items, and notes unrated items that are too old to be found by age.
 CREATE OR REPLACE FUNCTION cfdb._survey_tags() RETURNS void LANGUAGE sql @by_scan@ AS $$
-    DELETE FROM cfdb._tag_sizes;
+    DELETE FROM cfdb._tag_sizes WHERE true;
     INSERT INTO cfdb._tag_sizes
     SELECT tag, count(*) FROM cfdb.items, unnest(cfdb._leading_tags(tags)) tag
     WHERE available AND octet_length(tag) <= @max_id_bytes@ GROUP BY tag;
     UPDATE cfdb._model SET unrated_items = ARRAY(
         SELECT item_id FROM cfdb._newest_tagged(NULL) item
-        WHERE NOT EXISTS (SELECT FROM cfdb._item_totals WHERE item_id = item.item_id) LIMIT 200);
+        WHERE NOT EXISTS (SELECT FROM cfdb._item_totals WHERE item_id = item.item_id) LIMIT 200)
+    WHERE singleton;
 $$;
 
 -- How many items hold each tag, for tags that no build has counted. A large catalog is sampled.

@@ -4,11 +4,11 @@ CREATE OR REPLACE FUNCTION cfdb._lately() RETURNS timestamptz
 LANGUAGE plpgsql STABLE @by_index@ AS $$
 DECLARE
     moment timestamptz := clock_timestamp();
-    week timestamptz := (SELECT max(rated_at) FROM cfdb.ratings WHERE rated_at <= moment)
-                        - interval '7 days';
+    span record := cfdb._time_span();
+    week timestamptz := span.latest - interval '7 days';
     quarter bigint := least((SELECT n / 4 FROM cfdb._overview), 5000);
 BEGIN
-    IF NOT EXISTS (SELECT FROM cfdb.ratings WHERE rated_at <= week) THEN
+    IF (span.first <= week) IS NOT TRUE THEN
         RETURN NULL;
     END IF;
     RETURN (SELECT greatest(least(week, latest[quarter + 1]), latest[5001])

@@ -3,9 +3,9 @@ CREATE OR REPLACE FUNCTION cfdb._user_votes(v cfdb._viewpoint)
 RETURNS TABLE (item_id text, via text, contribution float8) LANGUAGE sql STABLE AS $$
     SELECT theirs.item_id, neighbor.id,
            neighbor.pull * CASE WHEN neighbor.implicit THEN ln(1 + theirs.rating)
-                                ELSE theirs.rating - neighbor.neutral END
+                                ELSE greatest(low, least(theirs.rating, high)) - neighbor.neutral END
     -- `_liking`, with its slope applied once for each neighbor instead of for each rating.
-    FROM (SELECT id, v.implicit, v.neutral,
+    FROM (SELECT id, v.implicit, v.neutral, v.low, v.high,
                  v.user_weight * CASE WHEN v.implicit THEN 1 ELSE v.slope END
                  * similarity / sum(similarity) OVER () AS pull
           FROM unnest(v.neighbors, v.similarities) entry (id, similarity) OFFSET 0) neighbor,

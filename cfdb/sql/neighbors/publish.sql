@@ -1,8 +1,8 @@
 -- Publishing deletes and inserts under the upkeep lock, so readers see the old lists or the new.
 CREATE OR REPLACE FUNCTION cfdb._clear_@side@_lists() RETURNS void
 LANGUAGE sql @by_scan@ AS $$
-    DELETE FROM cfdb._@side@_lists;
-    DELETE FROM cfdb._@side@_holders;
+    DELETE FROM cfdb._@side@_lists WHERE true;
+    DELETE FROM cfdb._@side@_holders WHERE true;
     DELETE FROM cfdb._queue
     WHERE task IN ('neighbors', 'refill') AND side = '@side@' OR task = 'spread' AND side = '@other@';
 $$;
@@ -52,7 +52,7 @@ BEGIN
     PERFORM cfdb._refresh_@side@(id, false, 'Infinity', now())
     FROM unnest(ARRAY(SELECT @side@_id FROM cfdb._@side@_totals)) id;
     -- Each list has announced its neighbors in rows of their own; gather those.
-    WITH scattered AS (DELETE FROM cfdb._@side@_holders RETURNING *)
+    WITH scattered AS (DELETE FROM cfdb._@side@_holders WHERE true RETURNING *)
     INSERT INTO cfdb._@side@_holders
     SELECT @side@_id, array_agg(holders[1]) FROM scattered GROUP BY @side@_id;
 END $$;

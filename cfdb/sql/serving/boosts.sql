@@ -9,10 +9,8 @@ CREATE OR REPLACE FUNCTION cfdb._newness(ids text[]) RETURNS float8[] LANGUAGE s
         FROM unnest(ids) id, coalesce(
             (SELECT date_part('epoch', created_at) FROM cfdb.items WHERE item_id = id), latest) born)
     FROM (SELECT latest, greatest(86400, least((latest - first) / 5, 365 * 86400)) AS horizon
-          FROM (SELECT date_part('epoch', coalesce(max(rated_at), now())) AS latest,
-                       date_part('epoch', min(rated_at)) AS first
-                FROM cfdb.ratings
-                WHERE rated_at > '-infinity' AND rated_at <= (SELECT clock_timestamp())) span
+          FROM (SELECT date_part('epoch', coalesce(latest, now())) AS latest, date_part('epoch', first) AS first
+                FROM cfdb._time_span()) span
           OFFSET 0) clock
 $$;
 

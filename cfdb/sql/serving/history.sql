@@ -31,26 +31,29 @@ RETURNS cfdb._viewpoint LANGUAGE plpgsql STABLE AS $$
 DECLARE
     half_life float8;
     has_aliases boolean;
+    implicit boolean;
     items text[];
     ratings float8[];
     fades float8[];
     v cfdb._viewpoint;
 BEGIN
-    SELECT s.half_life, EXISTS (SELECT FROM cfdb.item_aliases WHERE alias > ''),
+    SELECT s.half_life, s.feedback = 'implicit', EXISTS (SELECT FROM cfdb.item_aliases WHERE alias > ''),
            cfdb._checked_id(asker, 'user_id')
-    INTO half_life, has_aliases FROM cfdb.settings s;
+    INTO half_life, implicit, has_aliases FROM cfdb.settings s;
     IF half_life IS NULL AND NOT has_aliases THEN
         SELECT array_agg(item_id), array_agg(rating) INTO items, ratings
-        FROM (SELECT item_id, rating FROM cfdb.ratings WHERE user_id = asker ORDER BY item_id) history;
+        FROM (SELECT item_id, rating FROM cfdb.ratings
+              WHERE user_id = asker AND (rating > 0 OR NOT implicit) ORDER BY item_id) history;
     ELSE
-        -- Plain SQL may have rated an alias that is not merged yet.
+        -- Plain SQL may have rated an alias that is not merged yet. A time in the future fades nothing.
         SELECT array_agg(id), array_agg(rating),
                array_agg(0.5 ^ least(days / half_life, 100)) FILTER (WHERE half_life IS NOT NULL)
         INTO items, ratings, fades
         FROM (SELECT DISTINCT ON (id) cfdb._item(item_id) COLLATE "C" AS id, rating,
-                     (date_part('epoch', max(rated_at) OVER ()) - date_part('epoch', rated_at)) / 86400
-                         AS days
-              FROM cfdb.ratings WHERE user_id = asker ORDER BY id, rated_at DESC) history;
+                     greatest(date_part('epoch', max(rated_at) FILTER (WHERE rated_at <= clock_timestamp()) OVER ()
+                                                 - rated_at) / 86400, 0) AS days
+              FROM cfdb.ratings WHERE user_id = asker AND (rating > 0 OR NOT implicit)
+              ORDER BY id, rated_at DESC) history;
     END IF;
     v := cfdb._viewpoint_of(asker, items, ratings, method, k);
     v.fades := fades;
@@ -73,6 +76,7 @@ BEGIN
           FROM cfdb.settings,
                unnest(cfdb._items(item_ids, 'item_ids'), given) WITH ORDINALITY entry (id, rating, place)
           WHERE cfdb._check_on_scale(rating, settings, format('the rating of %L', id)) IS NULL
-          ORDER BY id COLLATE "C", place DESC) history;
+          ORDER BY id COLLATE "C", place DESC) history
+    WHERE rating > 0 OR (SELECT feedback FROM cfdb.settings) = 'explicit';
     RETURN cfdb._viewpoint_of(NULL, items, ratings, method, k);
 END $$;

@@ -14,7 +14,7 @@ BEGIN
            cfdb._check_size(cardinality(tags), 'tags')
     INTO f.hidden;
     IF include_seen THEN
-        PERFORM cfdb._require_ratings_access('include_seen');
+        PERFORM cfdb._require_ratings_access('include_seen', v.user_id);
     END IF;
     IF rank_by = 'rating' AND freshness + diversity > 0 THEN
         PERFORM cfdb._refuse('freshness and diversity would falsify a predicted rating; '
@@ -34,6 +34,7 @@ DECLARE
     best cfdb._ranked[];
 BEGIN
     PERFORM cfdb._check_range(n, 0, @max_results@, 'n'), cfdb._check_range(skip, 0, @max_list@, 'offset');
+    PERFORM cfdb._check_depth(v.user_id, skip + n, cardinality(exclude));
     IF rank_by = 'rating' THEN
         best := cfdb._rank_by_rating(cfdb._blend_rating(v), f, skip + n);
     ELSIF freshness + diversity = 0 THEN

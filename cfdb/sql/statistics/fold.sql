@@ -1,11 +1,13 @@
 -- Moves the logged changes into the totals and queues the neighbor work that they cause.
--- Returns the users who wrote, latest first. Needs the upkeep lock.
-CREATE OR REPLACE FUNCTION cfdb._fold_changes() RETURNS text[]
+-- Returns the users who wrote, latest first. Needs the upkeep lock. With `before`, it takes only the
+-- users who sort before that id; totals would be nonsense with half of a pair's changes.
+CREATE OR REPLACE FUNCTION cfdb._fold_changes(before text DEFAULT NULL) RETURNS text[]
 LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     totals cfdb._global_totals;
     batch record;
     liked_now float8;
+    observed float8[];
 BEGIN
     SELECT * INTO totals FROM cfdb._global_totals WHERE singleton;
     IF NOT FOUND THEN
@@ -14,14 +16,16 @@ BEGIN
     totals.version := totals.version + 1;
 
     WITH taken AS (
-        DELETE FROM cfdb._changes WHERE user_id > '' RETURNING *
+        DELETE FROM cfdb._changes WHERE before IS NULL AND user_id > '' RETURNING *
+    ), some_taken AS (
+        DELETE FROM cfdb._changes WHERE user_id < before RETURNING *
     ), net AS MATERIALIZED (
         -- A change of standing moves a user's ratings in or out of everyone else's totals only.
         SELECT user_id, item_id, rating, rating::numeric AS exact, logged_at,
                CASE WHEN standing THEN 0 ELSE sign END AS own,
                CASE WHEN standing OR user_id NOT IN (SELECT user_id FROM cfdb._set_aside)
                     THEN sign ELSE 0 END AS shared
-        FROM taken
+        FROM (TABLE taken UNION ALL TABLE some_taken) changes
     ), by_user AS (
         SELECT user_id, sum(own) AS n, sum(own * exact) AS total, sum(own * exact * exact) AS squares,
                sum(CASE WHEN rating >= totals.liked_from THEN own ELSE 0 END) AS likes,
@@ -76,19 +80,20 @@ BEGIN
         DELETE FROM cfdb._rating_levels WHERE rating = ANY (batch.empty_levels);
     END IF;
 
+    observed := cfdb._observed_range(false);
     UPDATE cfdb._global_totals
     SET n = n + batch.n, total = total + batch.total, version = totals.version,
         writes = writes + batch.size,
         users = users + cardinality(batch.new_users) - cardinality(batch.empty_users),
         items = items + cardinality(batch.new_items) - cardinality(batch.empty_items),
-        low = (SELECT min(rating) FROM cfdb._rating_levels),
-        high = (SELECT max(rating) FROM cfdb._rating_levels)
+        low = observed[1], high = observed[2]
     WHERE singleton RETURNING * INTO totals;
 
     PERFORM cfdb._queue_changed_users(batch.users, batch.since),
             cfdb._queue_changed_items(batch.items, batch.since);
     IF batch.new_users <> '{}' OR batch.new_items <> '{}' THEN
-        PERFORM cfdb._register_users(batch.new_users), cfdb._register_items(batch.new_items);
+        PERFORM cfdb._register_users(batch.new_users), cfdb._register_items(batch.new_items),
+                cfdb._backdate_items(batch.new_items);
     END IF;
 
     -- A wider or narrower observed scale moves what counts as a like. The levels say whether any

@@ -1,30 +1,17 @@
--- The rating that liking is measured up from. An undeclared scale is taken to reach down to a
--- fifth of its top, so that the 4 in a young table of 4s and 5s is no dislike.
-CREATE OR REPLACE FUNCTION cfdb._scale_bottom(scale float8[], low float8, high float8)
-RETURNS float8 LANGUAGE sql IMMUTABLE AS $$ SELECT coalesce(scale[1], least(low, high / 5)) $$;
-
--- A like is any positive count, or a rating in the top quarter of the scale.
-CREATE OR REPLACE FUNCTION cfdb._liked_from(feedback text, scale float8[], low float8, high float8)
-RETURNS float8 LANGUAGE sql IMMUTABLE AS $$
-    SELECT CASE WHEN feedback = 'implicit' THEN 1e-300
-                WHEN coalesce(scale[2], high) = cfdb._scale_bottom(scale, low, high) THEN 'Infinity'
-                ELSE 0.25 * cfdb._scale_bottom(scale, low, high) + 0.75 * coalesce(scale[2], high) END
-$$;
-
 -- One row: the folded totals plus the changes not yet folded, and the scale in force.
 CREATE OR REPLACE VIEW cfdb._overview AS
 SELECT seen.n,
        (seen.total / nullif(seen.n, 0))::float8 AS mean,
-       coalesce(settings.scale[1], seen.low) AS low,
-       coalesce(settings.scale[2], seen.high) AS high,
-       cfdb._scale_bottom(settings.scale, seen.low, seen.high) AS bottom,
-       cfdb._liked_from(settings.feedback, settings.scale, seen.low, seen.high) AS liked_from,
+       coalesce(settings.scale[1], observed[1]) AS low,
+       coalesce(settings.scale[2], observed[2]) AS high,
+       cfdb._scale_bottom(settings.scale, observed[1], observed[2]) AS bottom,
+       cfdb._liked_from(settings.feedback, settings.scale, observed[1], observed[2]) AS liked_from,
        seen.users, seen.version, seen.writes, seen.unfolded
 FROM cfdb.settings, (
     SELECT coalesce(folded.n, 0) + coalesce(pending.n, 0) AS n,
            coalesce(folded.total, 0) + coalesce(pending.total, 0) AS total,
-           least(folded.low, pending.low) AS low,
-           greatest(folded.high, pending.high) AS high,
+           CASE WHEN pending.writes = 0 OR pending.low >= folded.low AND pending.high <= folded.high
+                THEN ARRAY[folded.low, folded.high] ELSE cfdb._observed_range(true) END AS observed,
            -- It only scales popularity, so a long log is searched for newcomers only if they could matter.
            greatest(coalesce(folded.users, 0) + CASE
                WHEN pending.writes = 0 OR pending.writes BETWEEN 100 AND folded.users / 4 THEN 0
@@ -41,6 +28,7 @@ FROM cfdb.settings, (
         FROM cfdb._changes
         WHERE user_id > '' AND user_id NOT IN (SELECT user_id FROM cfdb._set_aside)
     ) pending LEFT JOIN (SELECT * FROM cfdb._global_totals WHERE singleton LIMIT 1) folded ON true
+    OFFSET 0
 ) seen;
 
 CREATE OR REPLACE VIEW cfdb.global_stats AS SELECT n, mean FROM cfdb._overview;
@@ -48,7 +36,7 @@ CREATE OR REPLACE VIEW cfdb.global_stats AS SELECT n, mean FROM cfdb._overview;
 -- How far a rating is a like (up to 1) or a dislike (below 0). Counts have no dislikes.
 CREATE OR REPLACE FUNCTION cfdb._liking(rating float8, implicit boolean, neutral float8, slope float8)
 RETURNS float8 LANGUAGE sql IMMUTABLE AS $$
-    SELECT CASE WHEN implicit THEN ln(1 + rating) ELSE (rating - neutral) * slope END
+    SELECT CASE WHEN implicit THEN ln(1 + rating) ELSE greatest(-1 / 3::float8, least((rating - neutral) * slope, 1)) END
 $$;
 
 -- bias = sum(rating - mean) / (n + damping)

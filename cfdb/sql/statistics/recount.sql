@@ -12,24 +12,25 @@ DECLARE
     items text[];
 BEGIN
     INSERT INTO cfdb._global_totals DEFAULT VALUES ON CONFLICT DO NOTHING;
-    DELETE FROM cfdb._rating_levels;
+    DELETE FROM cfdb._rating_levels WHERE true;
     INSERT INTO cfdb._rating_levels SELECT rating, n FROM cfdb._fresh_rating_levels;
 
     UPDATE cfdb._global_totals
-    SET (n, total, low, high, liked_from) = (
-            SELECT fresh.*, cfdb._liked_from(feedback, scale, fresh.low, fresh.high)
-            FROM cfdb.settings, (
-                SELECT coalesce(sum(n), 0) AS n, coalesce(sum(n * rating::numeric), 0) AS total,
-                       min(rating) AS low, max(rating) AS high
-                FROM cfdb._rating_levels) fresh),
+    SET (n, total) = (SELECT coalesce(sum(n), 0), coalesce(sum(n * rating::numeric), 0) FROM cfdb._rating_levels),
+        (low, high, liked_from) = (SELECT observed[1], observed[2],
+                                          cfdb._liked_from(feedback, scale, observed[1], observed[2])
+                                   FROM cfdb.settings, cfdb._observed_range(false) observed),
         version = version + 1
+    WHERE singleton
     RETURNING * INTO totals;
 
     users := cfdb._recount_users(totals.liked_from, totals.version);
     items := cfdb._recount_items(totals.liked_from, totals.version);
     UPDATE cfdb._global_totals
     SET users = (SELECT count(*) FROM cfdb._user_totals),
-        items = (SELECT count(*) FROM cfdb._item_totals);
+        items = (SELECT count(*) FROM cfdb._item_totals)
+    WHERE singleton;
+    PERFORM cfdb._backdate_items(items);
 
     DELETE FROM cfdb._queue WHERE task = 'recount';
     PERFORM cfdb._queue_changed_users(users, clock_timestamp()),

@@ -12,6 +12,14 @@ BEGIN
     END IF;
 END $$;
 
+-- Adds to the number of rows that this transaction has logged, and returns it.
+CREATE OR REPLACE FUNCTION cfdb._count_logged(more bigint) RETURNS bigint
+LANGUAGE sql AS $$
+    SELECT set_config('cfdb_@schema_key@.logged',
+                      (more + coalesce(nullif(current_setting('cfdb_@schema_key@.logged', true), '')::bigint, 0))::text,
+                      true)::bigint
+$$;
+
 -- The row is only there to fire the deferred trigger.
 CREATE OR REPLACE FUNCTION cfdb._fire_hook(is_second boolean) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
@@ -27,14 +35,16 @@ END $$;
 CREATE OR REPLACE FUNCTION cfdb._on_commit() RETURNS trigger
 LANGUAGE plpgsql @definer@ SET lock_timeout = 0 AS $$
 BEGIN
-    IF NOT NEW.second THEN
+    IF current_setting('transaction_read_only')::boolean THEN
+        RETURN NULL;
+    ELSIF NOT NEW.second THEN
         PERFORM cfdb._fire_hook(true);
         RETURN NULL;
     END IF;
     IF pg_trigger_depth() = 1 AND coalesce(current_query(), '') !~* '\mprepare\s+transaction\M' THEN
         BEGIN
             IF cfdb._try_upkeep_lock() THEN
-                PERFORM cfdb._stop_waiting(), cfdb._keep_up();
+                PERFORM cfdb._stop_waiting(), cfdb._require_every_row(), cfdb._keep_up();
             END IF;
         EXCEPTION
             -- A lock timeout that fires just as the lock is granted can be reported as a cancel.
@@ -57,6 +67,6 @@ LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO cfdb._events (kind, side, id) SELECT kind, side, unnest(ids);
     IF FOUND THEN
-        PERFORM cfdb._keep_up_at_commit();
+        PERFORM cfdb._count_logged(cardinality(ids)), cfdb._keep_up_at_commit();
     END IF;
 END $$;

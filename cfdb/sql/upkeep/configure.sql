@@ -40,6 +40,10 @@ BEGIN
             cfdb._check_range(new.neighbor_damping, 0, @max_rating@, 'neighbor_damping'),
             cfdb._check_range(new.write_budget, 0, @max_rating@, 'write_budget'),
             cfdb._check_range(coalesce(new.half_life, 1), 1e-6, 1e6, 'half_life (in days)');
+    IF new.own_user_from !~ '^\w+(\.\w+)+(->.+)?$' THEN
+        PERFORM cfdb._refuse('own_user_from must name a setting, such as app.user_id, or a key in one that holds '
+                             'JSON, such as request.jwt.claims->sub');
+    END IF;
     IF new.feedback <> old.feedback AND EXISTS (SELECT FROM cfdb.ratings) THEN
         PERFORM cfdb._refuse('feedback is fixed once there are ratings; use a second schema');
     END IF;
@@ -82,7 +86,7 @@ BEGIN
         END;
     END LOOP;
     stored.singleton := true;
-    DELETE FROM cfdb._settings;
+    DELETE FROM cfdb._settings WHERE true;
     INSERT INTO cfdb._settings VALUES (stored.*);
     SELECT * INTO new FROM cfdb.settings;
     PERFORM cfdb._check_settings(old, new), cfdb._outdate_top_lists();

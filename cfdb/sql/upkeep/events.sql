@@ -40,7 +40,7 @@ END $$;
 CREATE OR REPLACE FUNCTION cfdb._start_over() RETURNS void
 LANGUAGE plpgsql @by_scan@ AS $$
 BEGIN
-    DELETE FROM cfdb._flagged_users;
+    DELETE FROM cfdb._flagged_users WHERE true;
     PERFORM cfdb._review_everyone();
     PERFORM cfdb._recount();
     PERFORM cfdb._clear_user_lists(), cfdb._clear_item_lists(), cfdb._clear_models();
@@ -49,13 +49,13 @@ END $$;
 
 CREATE OR REPLACE FUNCTION cfdb._clear_models() RETURNS void
 LANGUAGE sql @by_scan@ AS $$
-    DELETE FROM cfdb._model;
-    DELETE FROM cfdb._item_weights;
-    DELETE FROM cfdb._item_factors;
-    DELETE FROM cfdb._user_factors;
-    DELETE FROM cfdb._gray_sheep;
-    DELETE FROM cfdb._tag_sizes;
-    UPDATE cfdb._global_totals SET edition = edition + 1;
+    DELETE FROM cfdb._model WHERE true;
+    DELETE FROM cfdb._item_weights WHERE true;
+    DELETE FROM cfdb._item_factors WHERE true;
+    DELETE FROM cfdb._user_factors WHERE true;
+    DELETE FROM cfdb._gray_sheep WHERE true;
+    DELETE FROM cfdb._tag_sizes WHERE true;
+    UPDATE cfdb._global_totals SET edition = edition + 1 WHERE singleton;
 $$;
 
 CREATE OR REPLACE FUNCTION cfdb._drop_learned_rows(ids text[]) RETURNS void
@@ -141,17 +141,35 @@ BEGIN
     END IF;
 END $$;
 
--- Applies everything that writers have logged, up to queueing the neighbor work.
--- Returns the users who wrote, latest first. Needs the upkeep lock.
-CREATE OR REPLACE FUNCTION cfdb._fold() RETURNS text[]
+-- How many logged rows one commit folds beyond its own.
+CREATE OR REPLACE FUNCTION cfdb._fold_share() RETURNS integer LANGUAGE sql IMMUTABLE AS $$ SELECT 1000 $$;
+
+-- Applies everything that writers have logged, up to queueing the neighbor work. A commit takes only
+-- its share, so that a backlog cannot make it slow. Returns the users who wrote, latest first.
+-- Needs the upkeep lock.
+CREATE OR REPLACE FUNCTION cfdb._fold(at_commit boolean DEFAULT false) RETURNS text[]
 LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     writers text[];
     events cfdb._events[];
+    most bigint;
+    first_left text;
 BEGIN
     PERFORM cfdb._apply_inbox();
-    writers := cfdb._fold_changes();
-    WITH taken AS (DELETE FROM cfdb._events event WHERE kind > '' RETURNING event)
+    IF at_commit THEN
+        most := cfdb._count_logged(0) + cfdb._fold_share();
+        SELECT user_id INTO first_left FROM cfdb._changes ORDER BY user_id LIMIT 1 OFFSET most;
+    END IF;
+    writers := cfdb._fold_changes(first_left);
+    IF first_left IS NOT NULL THEN
+        RETURN writers;
+    END IF;
+    WITH taken AS (
+        DELETE FROM cfdb._events event WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM cfdb._events
+            WHERE kind > '' AND (kind <> 'truncated' OR NOT EXISTS (SELECT FROM cfdb._global_totals WHERE n > 10 * most))
+            LIMIT most))
+        RETURNING event)
     SELECT array_agg(event) INTO events FROM taken;
     IF events IS NULL THEN
         RETURN writers;

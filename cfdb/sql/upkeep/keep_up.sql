@@ -3,7 +3,7 @@
 CREATE OR REPLACE FUNCTION cfdb._keep_up() RETURNS void
 LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
-    writers text[] := cfdb._fold();
+    writers text[] := cfdb._fold(at_commit => true);
     budget float8 := (SELECT write_budget FROM cfdb.settings);
     cheap float8 := budget / 32;
     remaining float8 := budget;

@@ -48,8 +48,7 @@ LANGUAGE plpgsql @by_index@ SET lock_timeout = 0 AS $$
 BEGIN
     PERFORM cfdb._stop_waiting();
     WITH missing AS MATERIALIZED (
-        SELECT id, (SELECT min(rated_at) FROM (SELECT rated_at FROM cfdb.ratings WHERE @side@_id = id
-                                               OFFSET 0) own) AS first_rated
+        SELECT id, (SELECT first_rated FROM cfdb._first_rating_of_@side@(id))
         FROM unnest(ids) id
         WHERE NOT EXISTS (SELECT FROM cfdb.@side@s WHERE @side@_id = id OFFSET 0)
           AND ('@side@' = 'user' OR NOT EXISTS (SELECT FROM cfdb.item_aliases WHERE alias = id OFFSET 0))

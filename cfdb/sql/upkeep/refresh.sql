@@ -49,7 +49,7 @@ BEGIN
         ARRAY(SELECT id FROM cfdb._queue WHERE task = 'purge' AND side = 'user'), clock_timestamp());
 END $$;
 
--- Gives a row to any rated id that has lost it, as when triggers were switched off.
+-- Gives a row to any rated id that has lost it, as when triggers were switched off, and dates items.
 CREATE OR REPLACE FUNCTION cfdb._register_missing() RETURNS void
 LANGUAGE sql @by_scan@ AS $$
     SELECT cfdb._register_users(ARRAY(SELECT user_id FROM cfdb._user_totals
@@ -57,5 +57,8 @@ LANGUAGE sql @by_scan@ AS $$
            cfdb._apply_event('unregistered', 'item', ARRAY(
                SELECT item_id FROM cfdb._item_totals
                UNION SELECT item_id FROM cfdb.ratings JOIN cfdb._set_aside USING (user_id)
-               EXCEPT SELECT item_id FROM cfdb.items), now())
+               EXCEPT SELECT item_id FROM cfdb.items), now());
+    DELETE FROM cfdb._undated_items undated
+    WHERE NOT EXISTS (SELECT FROM cfdb.items WHERE item_id = undated.item_id AND created_at = assumed_at);
+    SELECT cfdb._backdate_items(ARRAY(SELECT item_id FROM cfdb._undated_items));
 $$;

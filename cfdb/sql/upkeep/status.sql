@@ -4,7 +4,7 @@ SELECT expires_at FROM cfdb._worker WHERE singleton AND expires_at > clock_times
 -- Everything that has been written but not yet applied.
 CREATE OR REPLACE VIEW cfdb._backlog AS
 SELECT logged_at AS since, 0::float8 AS work FROM cfdb._changes
-UNION ALL SELECT logged_at, 0 FROM cfdb._events
+UNION ALL SELECT logged_at, CASE kind WHEN 'truncated' THEN 'Infinity' ELSE 0::float8 END FROM cfdb._events
 UNION ALL SELECT logged_at, CASE WHEN deferred THEN 'Infinity' ELSE 0::float8 END FROM cfdb._inbox
 UNION ALL SELECT queued_at, work FROM cfdb._queue;
 
@@ -17,8 +17,8 @@ SELECT (SELECT count(*) FROM cfdb.users) AS users,
        backlog.pending,
        clock_timestamp() - backlog.since AS pending_age,
        -- More than later writes will work off soon, or at all.
-       coalesce(backlog.dearest > settings.write_budget OR backlog.work > 10 * settings.write_budget,
-                false) AS needs_worker,
+       coalesce(backlog.dearest > settings.write_budget OR backlog.work > 10 * settings.write_budget
+                OR overview.unfolded > cfdb._fold_share(), false) AS needs_worker,
        EXISTS (SELECT FROM cfdb._live_worker) AS worker_running,
        clock_timestamp() - model.trained_at AS model_age,
        overview.writes - coalesce(model.writes, 0) AS writes_since_model,
@@ -28,7 +28,8 @@ SELECT (SELECT count(*) FROM cfdb.users) AS users,
            AS lock_holder,
        (SELECT count(*) FROM cfdb._mirror WHERE state = 'unusable') AS unusable_rows,
        (SELECT string_agg(table_name || ': ' || problem, '; ' ORDER BY table_name) FROM cfdb.follows)
-           AS follow_problem
+           AS follow_problem,
+       (SELECT coalesce(sum(n), 0)::bigint FROM cfdb._stray_levels) AS stray_ratings
 FROM cfdb.settings
 CROSS JOIN cfdb._overview overview
 CROSS JOIN (SELECT count(*) AS pending, min(since) AS since, sum(work) AS work, max(work) AS dearest

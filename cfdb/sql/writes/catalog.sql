@@ -35,7 +35,7 @@ CREATE OR REPLACE FUNCTION cfdb.put_item(
            cfdb._check_size(cardinality(tags), 'tags');
     INSERT INTO cfdb.items AS item (item_id, title, tags, available, weight, created_at)
     VALUES (cfdb._item(item_id), title, coalesce(tags, '{}'), coalesce(available, true),
-            coalesce(weight, 1), coalesce(created_at, now()))
+            coalesce(weight, 1), coalesce(cfdb._checked_time(created_at, 'created_at'), now()))
     ON CONFLICT ON CONSTRAINT items_pkey DO UPDATE
     SET title = coalesce(put_item.title, item.title), tags = coalesce(put_item.tags, item.tags),
         available = coalesce(put_item.available, item.available),

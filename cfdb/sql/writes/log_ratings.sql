@@ -1,6 +1,8 @@
 -- Writers only append to the log, so a popular item or the global mean makes no one wait.
 CREATE OR REPLACE FUNCTION cfdb._log_ratings() RETURNS trigger
 LANGUAGE plpgsql @definer@ AS $$
+DECLARE
+    logged bigint;
 BEGIN
     IF cfdb._restoring() THEN
         RETURN NULL;
@@ -35,12 +37,13 @@ BEGIN
         FROM (SELECT *, -1 AS sign FROM old_rows UNION ALL SELECT *, 1 FROM new_rows) versions
         GROUP BY user_id, item_id, rating, rated_at HAVING sum(sign) <> 0;
     ELSE
+        PERFORM cfdb._log_event('truncated', 'item', '{""}');
         INSERT INTO cfdb._changes (user_id, item_id, rating, sign)
         SELECT user_id, item_id, rating, -1 FROM cfdb.ratings;
-        PERFORM cfdb._log_event('truncated', 'item', '{""}');
     END CASE;
-    IF FOUND THEN
-        PERFORM cfdb._keep_up_at_commit();
+    GET DIAGNOSTICS logged = ROW_COUNT;
+    IF logged > 0 THEN
+        PERFORM cfdb._count_logged(logged), cfdb._keep_up_at_commit();
     END IF;
     RETURN NULL;
 END $$;
