@@ -112,6 +112,7 @@ def _upgrade_in_use(link: Link) -> None:
             # Nearly every call starts at one of these, so new calls wait here, holding nothing.
             link.run("LOCK cfdb.item_aliases, cfdb.ratings, cfdb.settings")
             _install(link)
+            link.run("SELECT cfdb._rescale('Infinity')")
 
     _without_waiting(link, "100ms", upgrade)
 

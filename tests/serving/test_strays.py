@@ -118,9 +118,9 @@ def test_a_count_of_nothing_hides_nothing(rec, sql):
     rec.configure(feedback="implicit")
     rec.rate_many([("b", name, 1) for name in "vwxyz"] + [("a", "v", 1), ("a", "z", 4)])
     rec.record("a", "w", 0)
+    assert ("a", "w") not in ratings(sql)
     rec.rate("a", "x", 0)
     rec.rate_many([("a", "z", 0)])
-    assert [pair for pair in ratings(sql) if pair[0] == "a"] == [("a", "v")]
     sql("INSERT INTO cfdb.ratings VALUES ('a', 'y', 0)")
     assert sorted(ids(rec.recommend("a"))) == list("wxyz")
     assert sorted(ids(rec.recommend_for({"v": 1, "w": 0}))) == list("wxyz")

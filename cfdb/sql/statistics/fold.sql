@@ -6,8 +6,6 @@ LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     totals cfdb._global_totals;
     batch record;
-    liked_now float8;
-    observed float8[];
 BEGIN
     SELECT * INTO totals FROM cfdb._global_totals WHERE singleton;
     IF NOT FOUND THEN
@@ -80,14 +78,12 @@ BEGIN
         DELETE FROM cfdb._rating_levels WHERE rating = ANY (batch.empty_levels);
     END IF;
 
-    observed := cfdb._observed_range(false);
     UPDATE cfdb._global_totals
     SET n = n + batch.n, total = total + batch.total, version = totals.version,
         writes = writes + batch.size,
         users = users + cardinality(batch.new_users) - cardinality(batch.empty_users),
-        items = items + cardinality(batch.new_items) - cardinality(batch.empty_items),
-        low = observed[1], high = observed[2]
-    WHERE singleton RETURNING * INTO totals;
+        items = items + cardinality(batch.new_items) - cardinality(batch.empty_items)
+    WHERE singleton;
 
     PERFORM cfdb._queue_changed_users(batch.users, batch.since),
             cfdb._queue_changed_items(batch.items, batch.since);
@@ -96,23 +92,6 @@ BEGIN
                 cfdb._backdate_items(batch.new_items);
     END IF;
 
-    -- A wider or narrower observed scale moves what counts as a like. The levels say whether any
-    -- rating is affected, except for those of users set aside.
-    SELECT cfdb._liked_from(feedback, scale, totals.low, totals.high) INTO liked_now FROM cfdb.settings;
-    IF liked_now IS DISTINCT FROM totals.liked_from AND EXISTS (
-        SELECT FROM cfdb._rating_levels
-        WHERE rating >= least(liked_now, totals.liked_from)
-          AND rating < greatest(liked_now, coalesce(totals.liked_from, 'Infinity'))
-        UNION ALL SELECT FROM cfdb._set_aside
-    ) THEN
-        IF totals.n <= 10000 + batch.size THEN
-            PERFORM cfdb._recount();
-        ELSE
-            INSERT INTO cfdb._queue VALUES ('recount', 'item', '', batch.since, 6 * totals.n)
-            ON CONFLICT DO NOTHING;
-        END IF;
-    ELSIF liked_now IS DISTINCT FROM totals.liked_from THEN
-        UPDATE cfdb._global_totals SET liked_from = liked_now WHERE singleton;
-    END IF;
+    PERFORM cfdb._rescale(10000 + batch.size);
     RETURN batch.users;
 END $$;

@@ -36,3 +36,30 @@ BEGIN
     PERFORM cfdb._queue_changed_users(users, clock_timestamp()),
             cfdb._queue_changed_items(items, clock_timestamp());
 END $$;
+
+-- Stores the observed scale. If that moves what counts as a like, the likes are counted again: now
+-- if there are at most `most` ratings, else as a queued task. Needs the upkeep lock.
+CREATE OR REPLACE FUNCTION cfdb._rescale(most float8) RETURNS void
+LANGUAGE plpgsql @by_index@ AS $$
+DECLARE
+    observed float8[] := cfdb._observed_range(false);
+    totals cfdb._global_totals := (SELECT t FROM cfdb._global_totals t WHERE singleton);
+    liked_now float8 := (SELECT cfdb._liked_from(feedback, scale, observed[1], observed[2]) FROM cfdb.settings);
+BEGIN
+    IF observed IS DISTINCT FROM ARRAY[totals.low, totals.high] THEN
+        UPDATE cfdb._global_totals SET low = observed[1], high = observed[2] WHERE singleton;
+    END IF;
+    IF liked_now IS NOT DISTINCT FROM totals.liked_from THEN
+        RETURN;
+    -- The levels say whether any rating is affected, except for those of users set aside.
+    ELSIF NOT EXISTS (SELECT FROM cfdb._rating_levels
+                      WHERE rating >= least(liked_now, totals.liked_from)
+                        AND rating < greatest(liked_now, coalesce(totals.liked_from, 'Infinity'))
+                      UNION ALL SELECT FROM cfdb._set_aside) THEN
+        UPDATE cfdb._global_totals SET liked_from = liked_now WHERE singleton;
+    ELSIF totals.n <= most THEN
+        PERFORM cfdb._recount();
+    ELSE
+        INSERT INTO cfdb._queue VALUES ('recount', 'item', '', clock_timestamp(), 6 * totals.n) ON CONFLICT DO NOTHING;
+    END IF;
+END $$;

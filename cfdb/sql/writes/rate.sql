@@ -8,7 +8,6 @@ DECLARE
     moment timestamptz := clock_timestamp();
     settings cfdb.settings := (SELECT s FROM cfdb.settings s);
     implicit boolean := settings.feedback = 'implicit';
-    zeros record;
 BEGIN
     PERFORM cfdb._check_size(cardinality(user_ids), 'the batch');
     WITH checked AS (
@@ -21,19 +20,13 @@ BEGIN
         SELECT user_id, item_id, at, place,
                CASE WHEN implicit THEN sum(rating) OVER (PARTITION BY user_id, item_id) ELSE rating END AS rating
         FROM checked
-    ), written AS (
-        INSERT INTO cfdb.ratings AS stored (user_id, item_id, rating, rated_at)
-        SELECT DISTINCT ON (user_id, item_id) user_id, item_id, rating, coalesce(at, moment) FROM netted
-        WHERE cfdb._check_on_scale(rating, settings, 'the rating of row ' || place) IS NULL
-        ORDER BY user_id, item_id, at DESC NULLS FIRST, place DESC
-        ON CONFLICT (user_id, item_id) DO UPDATE SET rating = excluded.rating, rated_at = excluded.rated_at
-        WHERE excluded.rated_at >= stored.rated_at OR excluded.rated_at = moment
-        RETURNING *
     )
-    SELECT array_agg(user_id) AS users, array_agg(item_id) AS items INTO zeros FROM written WHERE rating = 0;
-    IF implicit THEN
-        DELETE FROM cfdb.ratings WHERE (user_id, item_id) IN (SELECT * FROM unnest(zeros.users, zeros.items));
-    END IF;
+    INSERT INTO cfdb.ratings AS stored (user_id, item_id, rating, rated_at)
+    SELECT DISTINCT ON (user_id, item_id) user_id, item_id, rating, coalesce(at, moment) FROM netted
+    WHERE cfdb._check_on_scale(rating, settings, 'the rating of row ' || place) IS NULL
+    ORDER BY user_id, item_id, at DESC NULLS FIRST, place DESC
+    ON CONFLICT (user_id, item_id) DO UPDATE SET rating = excluded.rating, rated_at = excluded.rated_at
+    WHERE excluded.rated_at >= stored.rated_at OR excluded.rated_at = moment;
 END $$;
 
 -- Stores one rating. With a time, it does not replace a later one.
@@ -47,9 +40,6 @@ BEGIN
     ON CONFLICT ON CONSTRAINT ratings_pkey DO UPDATE
     SET rating = excluded.rating, rated_at = excluded.rated_at
     WHERE at IS NULL OR excluded.rated_at >= stored.rated_at;
-    IF FOUND AND rating = 0 THEN
-        PERFORM cfdb.unrate(user_id, item_id) FROM cfdb.settings WHERE feedback = 'implicit';
-    END IF;
 END $$;
 
 -- Adds to a pair's count of plays, views or purchases. A negative count, such as a return, takes
