@@ -149,6 +149,8 @@ class Link:
         """All or nothing: a transaction of its own, or a savepoint inside the open one."""
         if self.outside_transaction:
             begin, commit, undo = _BEGIN.format(isolation), "COMMIT", "ROLLBACK"
+            if self.connection.pgconn.server_version >= 170000:
+                begin += "; SET LOCAL transaction_timeout = 0"
         else:
             begin, commit = "SAVEPOINT cfdb", "RELEASE cfdb"
             undo = "ROLLBACK TO cfdb; RELEASE cfdb"

@@ -8,7 +8,9 @@ from cfdb.repository.base import Base
 
 
 class Operating(Base):
-    def grant(self, role: str, level: Literal["own", "recommend", "write", "administer", "none"]) -> None:
+    def grant(
+        self, role: str, level: Literal["own", "recommend", "write", "administer", "none"]
+    ) -> None:
         """Sets a database role's access, in place of what it had. It lasts through upgrades."""
         with self._link() as link:
             link.call("SELECT cfdb.grant(%s, %s)", [text(role, "role"), text(level, "level")])

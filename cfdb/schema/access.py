@@ -2,7 +2,9 @@
 
 import re
 
-_LISTS = "recommend recommend_for recommend_many trending predict predict_many similar_items _version"
+_LISTS = (
+    "recommend recommend_for recommend_many trending predict predict_many similar_items _version"
+)
 _OWN = """my_recommend my_predict my_similar_items my_ratings my_rate my_unrate my_record my_dismiss
     trending _version"""
 _WRITES = """rate rate_many record unrate dismiss put_item delete_item forget followed_rows merge_users

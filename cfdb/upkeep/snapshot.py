@@ -52,6 +52,7 @@ class Snapshot:
 
 def read_snapshot(link: Link) -> Snapshot:
     with link.transaction():  # which lifts the role's statement_timeout
+        link.run("SELECT cfdb._require_every_row()")
         version, writes, read_at, implicit, bottom, high = link.rows(_STATE)[0]
         rows = link.rows(_HISTORIES)
     user_ids, set_aside, rated, given = zip(*rows, strict=True) if rows else ((), (), (), ())

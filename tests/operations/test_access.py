@@ -27,7 +27,9 @@ def reader(rec, login):
 
 def lose_privileges(sql, role):
     """As after pg_restore --no-acl."""
-    sql(f"GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA cfdb TO PUBLIC; GRANT USAGE ON SCHEMA cfdb TO {role}")
+    sql(
+        f"GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA cfdb TO PUBLIC; GRANT USAGE ON SCHEMA cfdb TO {role}"
+    )
 
 
 def test_nothing_runs_for_a_role_without_a_level_after_a_restore(rec, sql, login):
@@ -53,7 +55,9 @@ def test_migrate_and_grant_take_back_what_a_restore_gave_away(rec, sql, login):
         assert "PUBLIC" in str(rec.check().problems)
         repair()
         assert rec.check().ok
-    sql(f"GRANT EXECUTE ON FUNCTION cfdb.forget(text) TO {role}; GRANT SELECT ON cfdb.users TO {role}")
+    sql(
+        f"GRANT EXECUTE ON FUNCTION cfdb.forget(text) TO {role}; GRANT SELECT ON cfdb.users TO {role}"
+    )
     [problem] = rec.check().problems
     assert all(word in problem for word in (role, "forget", "users"))
     with psycopg.connect(url) as connection, pytest.raises(InsufficientPrivilege):
@@ -80,8 +84,13 @@ def test_no_list_gives_one_persons_ratings(rec, reader, method, rank_by):
     def exposed(client):
         least = 0.1 if method == "hybrid" else 0  # what popularity alone gives
         options = {"n": 200, "method": method, "rank_by": rank_by}
-        lists = client.recommend_for({"rare": 5, "odd": 5}, **options), client.recommend("twin", **options)
-        voted = [[row for row in rows if row.source == method and row.score > least] for rows in lists]
+        lists = (
+            client.recommend_for({"rare": 5, "odd": 5}, **options),
+            client.recommend("twin", **options),
+        )
+        voted = [
+            [row for row in rows if row.source == method and row.score > least] for rows in lists
+        ]
         return [sum("film" in row.item_id for row in rows) for rows in voted]
 
     assert exposed(rec) == [80, 80]
@@ -97,7 +106,10 @@ def test_neighbors_who_are_a_crowd_serve_every_level_alike(rec, reader):
 def test_a_history_cannot_be_read_from_what_a_long_list_lacks(rec, reader):
     rec.rate_many(some_ratings())
     for options in ({"n": 10_000}, {"n": 100, "offset": 200}, {"exclude": range(300)}):
-        for call in (reader.recommend, lambda user, **given: reader.recommend_many([user], **given)):
+        for call in (
+            reader.recommend,
+            lambda user, **given: reader.recommend_many([user], **given),
+        ):
             with pytest.raises(NotPermitted, match="200"):
                 call("u1", **options)
     assert reader.recommend("u1", 200) and reader.trending(10_000)

@@ -4,7 +4,11 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+from psycopg.conninfo import make_conninfo
+
 import cfdb
+from cfdb import Recommender
 from tests.operations.shop import REVIEWS, ratings, some_ratings
 from tests.writes.truth import assert_statistics
 
@@ -83,3 +87,18 @@ def test_uninstall_waits_for_a_reader_without_holding_the_applications_tables(
             reader.commit()
         leaving.result()
     assert sql("SELECT count(*), to_regnamespace('cfdb') FROM reviews") == [(1, None)]
+
+
+def test_a_build_outlasts_the_roles_transaction_timeout(cfdb_url, rec, sql, connect):
+    if not sql("SELECT FROM pg_settings WHERE name = 'transaction_timeout'"):
+        pytest.skip("transaction_timeout came with PostgreSQL 17")
+    rec.rate_many(some_ratings())
+    holder = connect(autocommit=False)
+    holder.execute("SELECT cfdb.refresh()")
+    hasty = make_conninfo(cfdb_url, options="-c transaction_timeout=500ms")
+    with Recommender(hasty) as builder, ThreadPoolExecutor() as pool:
+        building = pool.submit(builder.build, learn=False)
+        holder.execute("SELECT pg_sleep(1.5)")
+        holder.commit()
+        building.result()
+    assert rec.check().ok

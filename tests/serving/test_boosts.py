@@ -130,7 +130,9 @@ def test_boosts_are_checked(open_shop, option):
 def test_boosts_cope_with_no_data_and_distant_times(rec, sql):
     assert rec.recommend("ada", freshness=1, diversity=1) == []
     sql("INSERT INTO cfdb.items VALUES ('x', NULL, '{a, NULL}', true, 1, '9999-01-01')")
-    sql("INSERT INTO cfdb.ratings VALUES ('ada', 'y', 5, '0002-01-01'), ('bo', 'x', 5, '9999-01-01')")
+    sql(
+        "INSERT INTO cfdb.ratings VALUES ('ada', 'y', 5, '0002-01-01'), ('bo', 'x', 5, '9999-01-01')"
+    )
     rec.put_item("y", tags=["a"])
     (row,) = rec.recommend("ada", freshness=1, diversity=1)
     assert 0 < row.score < 100

@@ -128,7 +128,12 @@ def test_a_count_of_nothing_hides_nothing(rec, sql):
 
 def test_a_return_takes_from_a_count(rec, sql):
     rec.configure(feedback="implicit")
-    for name, counts in {"mug": [3, -1], "pot": [1, -5], "jug": [-1], "tea": [0.1, 0.2, -0.3]}.items():
+    for name, counts in {
+        "mug": [3, -1],
+        "pot": [1, -5],
+        "jug": [-1],
+        "tea": [0.1, 0.2, -0.3],
+    }.items():
         for count in counts:
             rec.record("ann", name, count)
     rec.rate_many([("bob", "mug", 3), ("bob", "mug", -1)])
