@@ -39,6 +39,6 @@ def build(
         link.run("SELECT cfdb._fold()")
         link.run("SELECT cfdb._register_missing(), cfdb._drop_vanished_user_rows()")
         # Stored lists may have been scored from a cache that this build has repaired.
-        link.run("UPDATE cfdb._global_totals SET edition = edition + 1")
+        link.run("UPDATE cfdb._global_totals SET edition = edition + 1 WHERE singleton")
     refresh(link, may_rebuild=False)
     vacuum(link, ["_queue", "_user_totals", "_item_totals"])

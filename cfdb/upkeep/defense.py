@@ -12,7 +12,7 @@ def defend(link: Link, snapshot: Snapshot) -> bool:
     with link.transaction():
         link.run("SELECT cfdb._lock_upkeep()")
         link.run("SELECT cfdb._fold()")
-        link.run("DELETE FROM cfdb._flagged_users")
+        link.run("DELETE FROM cfdb._flagged_users WHERE true")
         link.run(
             """INSERT INTO cfdb._flagged_users
                SELECT user_id FROM cfdb._user_totals WHERE user_id = ANY (%s)""",

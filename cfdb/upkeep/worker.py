@@ -111,7 +111,7 @@ class Worker:
     def _sign_off(self) -> None:
         """If this fails, the heartbeat expires by itself."""
         with self._connect() as link:
-            link.call("DELETE FROM cfdb._worker")
+            link.call("DELETE FROM cfdb._worker WHERE singleton")
 
     def _repeat(self, job: Callable[[Link], float], stop: threading.Event) -> None:
         backoff = 1.0

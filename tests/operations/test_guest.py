@@ -42,7 +42,8 @@ def test_every_update_and_delete_has_the_where_that_safeupdate_demands():
 def test_a_commit_folds_only_a_share_of_a_backlog(rec, sql, shop):
     rec.follow("reviews", **REVIEWS)
     sql("""BEGIN ISOLATION LEVEL REPEATABLE READ;
-           INSERT INTO cfdb.ratings SELECT 'u' || n / 10, 'i' || n % 37, 1 + n % 5 FROM generate_series(1, 4000) n;
+           INSERT INTO cfdb.ratings SELECT 'u' || n / 10, 'i' || n % 37, 1 + n % 5
+           FROM generate_series(1, 4000) n;
            UPDATE cfdb.ratings SET rating = 2 WHERE item_id = 'i1';
            COMMIT""")
     rec.rate("first", "i1", 5)
