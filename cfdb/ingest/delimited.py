@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from cfdb.errors import InvalidInput
 from cfdb.ingest.header import HEAD_ROWS, HeaderSearch
@@ -92,39 +92,23 @@ def _uses_quotes(origin: str, text: pa.Scalar, ends: str, delimiter: str) -> boo
 def _parse(
     origin: str, text: pa.Scalar, delimiter: str, quoted: bool, width: int, skip: int
 ) -> list[pa.ChunkedArray]:
-    names, ragged = [str(position) for position in range(width)], []
-
-    def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
-        if row.text.strip(delimiter + " \t\x1a"):
-            ragged.append(row)
-        return "error" if ragged else "skip"
-
+    names = [str(position) for position in range(width)]
+    # Only a single thread knows row numbers.
+    reading = ReadOptions(use_threads=False, skip_rows=skip, column_names=names)
+    reading.block_size = min(max(4 << 20, width << 12), 1 << 30)
+    parsing = ParseOptions(
+        delimiter=delimiter,
+        quote_char='"' if quoted else False,
+        newlines_in_values=quoted,
+        ignore_empty_lines=False,
+        invalid_row_handler=lambda row: (
+            "error" if row.text.strip(delimiter + " \t\x1a") else "skip"
+        ),
+    )
+    as_text = ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
     try:
-        table = pyarrow.csv.read_csv(
-            text.as_buffer(),
-            pyarrow.csv.ReadOptions(
-                use_threads=False,  # Only a single thread knows row numbers.
-                block_size=min(max(4 << 20, width << 12), 1 << 30),
-                skip_rows=skip,
-                column_names=names,
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter,
-                quote_char='"' if quoted else False,
-                newlines_in_values=quoted,
-                ignore_empty_lines=False,
-                invalid_row_handler=on_ragged,
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
-            ),
-        )
-    except pa.ArrowInvalid:
-        if not ragged:
-            raise
-        raise InvalidInput(
-            f"{origin}, row {ragged[0].number}: {ragged[0].text[:60]!r} has "
-            f"{ragged[0].actual_columns} cells where {width} are expected. Correct the row, "
-            f"or set {spelled('delimiter')} or {spelled('header_row')}."
-        ) from None
-    return list(table.columns)
+        return list(read_csv(text.as_buffer(), reading, parsing, as_text).columns)
+    except pa.ArrowInvalid as error:
+        remedy = f"Correct the row, or set {spelled('delimiter')} or {spelled('header_row')}."
+        cause = str(error).replace("CSV parse error: Row #", "row ")
+        raise InvalidInput(f"{origin}, {cause}. {remedy}") from None

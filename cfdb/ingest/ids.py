@@ -44,7 +44,7 @@ def read_ids(column: Column) -> Ids:
             text = pc.utf8_slice_codeunits(text, 0, -2)
     text = pc.if_else(absent, None, text)
     ids = pc.unique(text).drop_null().sort()
-    return Ids(ids, pc.index_in(text, ids).fill_null(-1).to_numpy()[codes])
+    return Ids(ids, pc.index_in(text, ids).fill_null(-1).to_numpy().take(codes))
 
 
 def given_ids(labels: Iterable[object], place: Callable[[int], str], **options: object) -> Ids:
@@ -57,7 +57,9 @@ def _placeholders(distinct: Column, text: pa.Array, codes: NDArray[np.int32]) ->
     # Emoji and other scripts are no word characters to Arrow's patterns.
     word = _matches(text, _PLACEHOLDER) & mask(pc.string_is_ascii(text))
     number = _matches(text, r"^\d+(\.0)?$") & listed | among(text, ["0", "0.0"])
-    counts = np.bincount(codes, minlength=len(text))
+    counts = (
+        np.bincount(codes, minlength=len(text)) if (word | number).any() else np.zeros(len(text))
+    )
     others = np.append(counts[~(word | number | listed)], 1)
     crowded = word & (counts > max(2, min(2 * np.quantile(others, 0.9), len(codes) / 2)))
     # 0 is often a real id, also where it means "not rated", so it takes stronger evidence.

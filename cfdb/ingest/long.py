@@ -41,10 +41,10 @@ class Ratings:
 
     def keep(self, indices: NDArray[np.int64]) -> None:
         """In place, a column at a time, since a second copy of them all may not fit in memory."""
-        self.users = self.users._replace(rows=self.users.rows[indices])
-        self.items = self.items._replace(rows=self.items.rows[indices])
-        self.values = self.values[indices]
-        self.times = None if self.times is None else self.times[indices]
+        self.users = self.users._replace(rows=self.users.rows.take(indices))
+        self.items = self.items._replace(rows=self.items.rows.take(indices))
+        self.values = self.values.take(indices)
+        self.times = None if self.times is None else self.times.take(indices)
 
 
 def read_long(sheet: Sheet, roles: names.Roles, implicit: bool, scale: Scale) -> Ratings:

@@ -26,7 +26,8 @@ def read_matrix(sheet: Sheet, implicit: bool, scale: Scale, *, users_down: bool)
     if found:
         down = read_ids(sheet.column(found[role]))
     else:
-        down = given_ids(range(1, height + 1) if sheet.index is None else sheet.index, str)
+        numbers = np.asarray(sheet.row_numbers[:height]) - (sheet.options.get("header_row") or 0)
+        down = given_ids(numbers if sheet.index is None else sheet.index, str)
     across = _header_ids(sheet, positions)
     cells = Column(
         _stacked([sheet.cells(at) for at in positions]),

@@ -121,6 +121,7 @@ def from_grid(
     """A sheet of the text columns below the header, less what lies around the table.
     `numbers` are those of the columns' rows in the source."""
     names = [*(head[header_row - 1] if header_row else []), *[""] * len(columns)][: len(columns)]
+    options = {**options, "header_row": header_row}
     if is_matrix(options) and not header_row:  # Positions may stand for ids, so all of them stay.
         return Sheet(origin, None, len(columns), columns.__getitem__, options, numbers)
     passed_over = 0

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -79,7 +80,8 @@ def _as_utf8(origin: str, data: bytes, encoding: str | None) -> bytes:
         ) from None
     if not text or text.isspace():
         raise InvalidInput(f"{origin} is empty. Check that it was saved completely.")
-    return text.encode() + (b"" if text.endswith(("\n", "\r")) else b"\n")
+    data = text.encode() if encoding else data.removeprefix(BOM_UTF8)
+    return data if text.endswith(("\n", "\r")) else data + b"\n"
 
 
 def _from_json(origin: str, data: bytes, options: Options) -> Sheet:
@@ -94,12 +96,13 @@ def _from_json(origin: str, data: bytes, options: Options) -> Sheet:
         )
     # Arrow is fast, but takes neither an array of records nor a field that is 7 here and "a" there.
     with suppress(pa.ArrowInvalid):
-        table = read_json(pa.py_buffer(data))
+        # A copy, since a thread that lets go of Python's bytes at exit aborts the process.
+        table = read_json(buffer := pa.scalar(data, pa.large_binary()).as_buffer())
         # Arrow takes text that looks like a date for one, which would change an id or a tag.
         text = {pa.timestamp("s"): pa.string(), pa.list_(pa.timestamp("s")): pa.list_(pa.string())}
         if dated := [(each.name, text[each.type]) for each in table.schema if each.type in text]:
             as_text = ParseOptions(explicit_schema=pa.schema(dated))
-            table = read_json(pa.py_buffer(data), parse_options=as_text).select(table.column_names)
+            table = read_json(buffer, parse_options=as_text).select(table.column_names)
         return _from_table(origin, table, options)
     is_array = data.lstrip().startswith(b"[")
     records: list[object] = []

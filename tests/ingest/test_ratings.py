@@ -93,7 +93,7 @@ def test_a_scale_or_missing_settles_doubtful_values(saved):
         (LONG + "a,x,1\n,x,1\n", {}, "row 3, column 'user'.*not an id"),
         (LONG + "a\0,x,1\n", {}, "row 2.*NUL"),
         (LONG + "é" * 257 + ",x,1\n", {}, "row 2.*512 bytes"),
-        (LONG + "a,x,1\nb,x,4,5\nc,x,1\n", {}, "row 3.*4 cells where 3"),
+        (LONG + "a,x,1\nb,x,4,5\nc,x,1\n", {}, "row 3.*3 columns, got 4.*--delimiter"),
         (LONG + 'a,"x,1\nb,y",2\nc,"z,3\n', {}, "line 4.*quote"),
         (LONG + "a,x,1\nTotal,1,1\n", {}, "row 3.*totals"),
         (LONG + "a,x,1\nb,x,2\nc,x,900\nd,x,1\ne,x,40\n", {}, "row 4.*'900'.*implicit"),

@@ -176,7 +176,7 @@ def test_a_matrix_without_ids_is_numbered(load):
         load("5,3,1\n4,,2\n", **WIDE, header_row=0)
     assert load(",3,\n,,\n,,2\n", **WIDE, header_row=0, user="") == [("1", "2", 3), ("3", "3", 2)]
     assert load("ann,,3\nbob,2,\n", **WIDE, header_row=0) == [("ann", "2", 3), ("bob", "1", 2)]
-    assert load("x,y\n4,\n4,2\n", **WIDE, user="") == [("1", "x", 4), ("2", "x", 4), ("2", "y", 2)]
+    assert load("x,y\n4,\n,\n,2\n", **WIDE, user="") == [("1", "x", 4), ("3", "y", 2)]
     assert load(pd.DataFrame([[np.nan, 3], [2, np.nan]]), **WIDE) == [("0", "1", 3), ("1", "0", 2)]
 
 
