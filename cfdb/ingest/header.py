@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from cfdb.errors import InvalidInput
+from cfdb.ingest.column import BLANKS
 from cfdb.ingest.names import Roles, is_among
-from cfdb.ingest.options import Options, is_matrix, spelled
+from cfdb.ingest.options import Options, is_matrix, listed, spelled
 
 HEAD_ROWS = 100
 NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?")
@@ -30,8 +31,11 @@ class HeaderSearch:
         filled = [sum(bool(cell.strip()) for cell in row[matrix:]) for row in head]
         first = next((at for at, count in enumerate(filled) if count > max(filled) / 2), 0)
         if matrix:
-            labels = [cell for cell in head[first] if cell]
-            unsure = all(map(self._is_value, labels)) and any(head[first][:1])
+            # Ratings in its corner or above it show that the row need not be a header.
+            gaps = [*BLANKS, *map(str, listed(self.options, "missing"))]
+            rated = [all(self._is_value(cell) or cell in gaps for cell in row) for row in head]
+            above = any(rated[at] and any(head[at]) for at in range(first))
+            unsure = rated[first] and (any(head[first][:1]) or above)
         else:
             for at, row in enumerate(head):
                 if self._roles_named(row) >= 2:

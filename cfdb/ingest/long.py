@@ -25,7 +25,9 @@ _HINTS = {
     "rating": FOR_COUNTS,
 }
 _EPOCH_SECONDS_IN_1973 = 10**8
+_NUMBER = r"[+-]?\d[\d.,\s]*(e[+-]?\d+)?$"
 _TIME = (
+    r"(19|20)\d\d[01]\d[0-3]\d$|"
     r"\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d\d|(1\d|[6-9])\d{8}(\d{3})*(\.\d+)?$|"
     r"(\w+,? )?(\d\d?[ -][A-Za-z]{3,}|[A-Za-z]{3,} \d\d?),?[ -]\d{4}\b"
 )
@@ -106,9 +108,8 @@ def _place_unknown_columns(sheet: Sheet, found: dict[str, int], implicit: bool) 
 def _likely_role(sheet: Sheet, at: int) -> str | None:
     with suppress(pa.ArrowException, UnicodeError):  # Not every column can be text.
         text = sheet.sample(at)
-        if names.is_among(sheet.name(at), ["date.*|.*date|.*timestamp.*"]) and text:
-            return "at"
-        for role, pattern in ("at", _TIME), ("rating", r"[+-]?\d[\d.,\s]*(e[+-]?\d+)?$"):
-            if mostly(np.array([bool(re.match(pattern, cell)) for cell in text], bool)):
+        is_dated = names.is_among(sheet.name(at), [".*(date|timestamp).*"])
+        for role, pattern in ("at", r".*\d" if is_dated else _TIME), ("rating", _NUMBER):
+            if text and sum(bool(re.match(pattern, cell)) for cell in text) >= len(text) / 2:
                 return role
     return None

@@ -7,10 +7,10 @@ from cfdb.ingest.column import Column, as_text, is_number
 from cfdb.ingest.header import NUMBER
 from cfdb.ingest.ids import Ids, given_ids, read_ids
 from cfdb.ingest.long import Ratings
-from cfdb.ingest.names import RATING_ROLES, TITLE, is_among
+from cfdb.ingest.names import RATING_ROLES, is_among
 from cfdb.ingest.options import spelled
 from cfdb.ingest.rating_cells import Scale, read_values
-from cfdb.ingest.sheet import TOTALS, Sheet
+from cfdb.ingest.sheet import SAMPLE_ROWS, TOTALS, Sheet
 
 
 def read_matrix(sheet: Sheet, implicit: bool, scale: Scale, *, users_down: bool) -> Ratings:
@@ -18,7 +18,7 @@ def read_matrix(sheet: Sheet, implicit: bool, scale: Scale, *, users_down: bool)
     found = {} if (at := _id_position(sheet, role, other)) is None else {role: at}
     # An unnamed first column, if not the ids, is the row number that pandas and R write.
     positions = [at for at in sheet.left(found) if at or not sheet.names or sheet.names[0]]
-    positions = [at for at in positions if not _holds_names(sheet, at)] or positions
+    positions = [at for at in positions if not _describes_rows(sheet, at)] or positions
     if not positions:
         remedy = f"Check {spelled('layout')} and {spelled('delimiter')}."
         raise sheet.error("is not a utility matrix", remedy)
@@ -74,15 +74,17 @@ def _id_position(sheet: Sheet, role: str, other: str) -> int | None:
     return position
 
 
-def _holds_names(sheet: Sheet, at: int) -> bool:
+def _describes_rows(sheet: Sheet, at: int) -> bool:
     """Whether a column describes the rows, as a title does, instead of rating them."""
-    if is_number(sheet.cells(at)):
+    if is_among(sheet.name(at), ["age|year|price|zip(code)?"]):
+        return True
+    if is_number(cells := sheet.cells(at)):
         return False
-    sample, known = sheet.sample(at), sheet.options.get("values") or {}
-    words = [cell for cell in sample if any(map(str.isalpha, cell)) and cell not in known]
-    words = [cell for cell in words if not NUMBER.fullmatch(cell)]
-    kinds = words if is_among(sheet.name(at), [*TITLE, "genres?|gender"]) else set(words)
-    return len(kinds) > max(1, len(sample) / 2)
+    known = sheet.options.get("values") or {}
+    words = [cell for cell in sheet.sample(at) if cell not in known and not NUMBER.fullmatch(cell)]
+    words = [cell for cell in words if any(map(str.isalpha, cell))]
+    # Where words are ratings, one that repeats may be a rating that `values` lacks.
+    return len(set(words) if known else words) > min(len(cells), SAMPLE_ROWS) / 2
 
 
 def _header_ids(sheet: Sheet, positions: list[int]) -> Ids:

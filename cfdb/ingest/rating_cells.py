@@ -31,7 +31,8 @@ def read_values(column: Column, implicit: bool, scale: Scale) -> Values:
         raise InvalidInput(f"{spelled('values')} maps cells to numbers, as in {{'+': 1}}.")
     known = dict.fromkeys(BLANKS + missing, np.nan)
     known |= {cell_text(cell) or "": float(number) for cell, number in words.items()}
-    values = read_numbers(column, known, _REMEDY)
+    leave = f" To leave the column out, set {spelled('ignore')}." * is_matrix(column.options)
+    values = read_numbers(column, known, _REMEDY + leave)
     if (empty := np.isnan(values)).any() and not is_matrix(column.options) and "" not in missing:
         column.refuse(
             empty & ~among(column.trimmed().cells, missing), f"is not a rating. {_REMEDY}"

@@ -62,6 +62,7 @@ def _merge_repeats(rows: Ratings, implicit: bool) -> None:
     if rows.times is not None:
         # A row without a time is stored as rated now, so it is the latest.
         times = np.where(np.isnat(rows.times), np.iinfo(np.int64).max, rows.times.view(np.int64))
+        times[implicit & (values < 0)] = np.iinfo(np.int64).min  # A return is no fresh interest.
         sizes = np.diff(starts, append=len(times))
         candidates[times < np.maximum.reduceat(times, starts).repeat(sizes)] = 0
     rows.keep(np.maximum.reduceat(candidates, starts))

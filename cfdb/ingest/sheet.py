@@ -16,6 +16,7 @@ from cfdb.ingest.names import Patterns, Roles, plain, ranked
 from cfdb.ingest.options import Options, is_matrix, listed, spelled
 from cfdb.ingest.report import LoadReport
 
+SAMPLE_ROWS = 100
 TOTALS = {"Total", "Totals", "TOTAL", "Grand Total", "Sum", "Average"}
 
 
@@ -36,7 +37,7 @@ class Sheet:
     def sample(self, at: int) -> list[str]:
         """The first cells of a column that hold a value, as text."""
         column = self.column(at)
-        text = as_text(column.cells.filter(filled(column.cells))[:100]).to_pylist()
+        text = as_text(column.cells.filter(filled(column.cells))[:SAMPLE_ROWS]).to_pylist()
         blanks = {*BLANKS, *column.missing}
         return [cell for cell in text if cell not in blanks]
 

@@ -19,7 +19,7 @@ Progress = Callable[[float], None]
 
 # Below this, the ordinary path is quick and locks no one out.
 _BULK_ROWS = 20_000
-_SECOND_DAY_OF_1970 = 86_400 * 10**6
+_DAY, _LATER = 86_400 * 10**6, 2**61  # in microseconds; the second is beyond any time
 
 _STAGE = """
     CREATE TEMP TABLE cfdb_staged (
@@ -49,8 +49,8 @@ _UPSERT = """
         FROM compared WHERE same IS NOT TRUE ORDER BY user_id, item_id
         ON CONFLICT (user_id, item_id) DO UPDATE
         SET rating = excluded.rating + CASE WHEN %(add)s THEN r.rating ELSE 0 END,
-            rated_at = CASE WHEN %(add)s THEN greatest(r.rated_at, excluded.rated_at)
-                            ELSE excluded.rated_at END)
+            rated_at = CASE WHEN NOT %(add)s THEN excluded.rated_at WHEN excluded.rating <= 0 THEN r.rated_at
+                            ELSE greatest(r.rated_at, excluded.rated_at) END)
     SELECT count(*) FILTER (WHERE NOT known), count(*) FILTER (WHERE known) FROM compared"""
 
 _UNTOUCHED = """
@@ -150,14 +150,15 @@ def _fill_empty_table(link: Link, parsed: Ratings, restore: str, report: Progres
     link.run("ALTER TABLE cfdb.ratings ENABLE TRIGGER log_inserts")
     report(0.8)
     link.run("SELECT cfdb._recount()")
+    # As _first_rating_of_item does, which for every id would add a seventh to the load.
     times = np.fmin(now if parsed.times is None else parsed.times, now).view(np.int64)
-    # A time of 0 stands for an unknown one, so it sorts last and dates only an id that has no other.
-    order = (times - _SECOND_DAY_OF_1970).view(np.uint64)
+    is_real = (abs(times) > _DAY) & (times > np.datetime64("1900-01-02", "us").view(np.int64))
+    order = np.where(is_real, times, times + _LATER)
     for side, (ids, rows) in ("user", parsed.users), ("item", parsed.items):
-        least = np.full(len(ids), np.iinfo(np.uint64).max, np.uint64)
-        np.minimum.at(least, rows, order)
-        rated = np.bincount(rows, minlength=len(ids)) > 0
-        first = least[rated].view(np.int64) + _SECOND_DAY_OF_1970
+        first = np.full(len(ids), 2 * _LATER)
+        np.minimum.at(first, rows, order)
+        rated = first < 2 * _LATER
+        first = np.where(first > _LATER / 2, first - _LATER, first)[rated]
         link.run(
             f"""INSERT INTO cfdb.{side}s AS known ({side}_id, created_at)
                 SELECT id, timestamptz 'epoch' + micros * interval '1 microsecond'

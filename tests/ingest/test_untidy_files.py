@@ -138,15 +138,27 @@ def test_returns_net_out(rec, load):
     assert rec.check().ok
 
 
+def test_a_return_leaves_the_time_alone(rec, sql, load):
+    rec.configure(feedback="implicit")
+    load("user,item,count,date\nann,mug,3,2020-01-01\nann,mug,-1,2021-01-01\n")
+    load(LONG + "ann,mug,-1\n", "add")
+    assert sql("SELECT rating, rated_at FROM cfdb.ratings") == [
+        (1, datetime(2020, 1, 1, tzinfo=UTC))
+    ]
+
+
 def test_a_first_large_load_nets_returns_and_dates_ids_by_real_times(rec, sql):
     rec.configure(feedback="implicit")
     rows = [(n // 200, n % 200, 1, 1e9 + n) for n in range(20_000)]
     rows += [(0, "undated", 1, 0), ("zero", 0, 1, 0), ("returner", "returned", -1, 1e9)]
+    rows += [("old", 1, 1, -1e8), ("old", 2, 1, -3e9), (2, "x", 1, -3600), ("late", "y", 1, -5)]
     report = rec.load(pd.DataFrame(rows, columns=["user", "item", "count", "time"]), build=False)
-    assert (report.added, report.skipped) == (20_002, 1)
+    assert (report.added, report.skipped) == (20_006, 1)
     for side, only_zero, gone in ("user", "zero", "returner"), ("item", "undated", "returned"):
         dates = dict(sql(f"SELECT {side}_id, date_part('epoch', created_at) FROM cfdb.{side}s"))
         assert (dates["0"], dates[only_zero], dates.get(gone)) == (1e9, 0, None)
+        by_sql = f"cfdb.{side}s, cfdb._first_rating_of_{side}({side}_id)"
+        assert sql(f"SELECT bool_and(created_at = first_rated) FROM {by_sql}") == [(True,)]
 
 
 def test_one_persons_export(load):
@@ -170,8 +182,9 @@ def test_a_zip_gives_its_table(load, tmp_path):
 
 
 def test_a_matrix_without_ids_is_numbered(load):
-    with pytest.raises(InvalidInput, match="--header-row"):
-        load("5,3,1\n4,,2\n", **WIDE)
+    for text in ("5,3,1\n4,,2\n", "5,,3\n,2,1\n4,4,\n", "5,NA,3\n3,2,1\n", "?,1\n2,?\n"):
+        with pytest.raises(InvalidInput, match=r"header or data.*--header-row"):
+            load(text, **WIDE, missing="?")
     with pytest.raises(InvalidInput, match="--user"):
         load("5,3,1\n4,,2\n", **WIDE, header_row=0)
     assert load(",3,\n,,\n,,2\n", **WIDE, header_row=0, user="") == [("1", "2", 3), ("3", "3", 2)]
@@ -181,9 +194,9 @@ def test_a_matrix_without_ids_is_numbered(load):
 
 
 def test_a_matrix_leaves_out_names(load):
-    text = "user_id,Full name,age,x,y\n1,Ann Lee,4,5,\n2,Bob Ray,3,,2\n"
-    assert load(text, **WIDE, ignore="age") == [("1", "x", 5), ("2", "y", 2)]
-    assert load.report.columns_left == ["Full name", "age"]
+    text = "user_id,Full name,city,age,kids,x,y\n1,Ann Lee,Rome,40,1,5,\n2,Bob Ray,Rome,30,2,,2\n"
+    assert load(text, **WIDE, ignore="kids") == [("1", "x", 5), ("2", "y", 2)]
+    assert load.report.columns_left == ["Full name", "city", "age", "kids"]
     with pytest.raises(InvalidInput, match=r"totals.*--ignore"):
         load("user,x,y,Total\na,1,2,3\n", **WIDE)
 
