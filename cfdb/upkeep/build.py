@@ -16,6 +16,9 @@ def build(
 ) -> None:
     with stage("Reading ratings", progress):
         fold(link)
+        with link.transaction("REPEATABLE READ"):
+            link.run("SELECT cfdb._repair_follows()")
+        fold(link)
         with link.transaction("REPEATABLE READ READ ONLY"):
             snapshot = read_snapshot(link)
             outdated = bool(wrong_totals(link, snapshot))

@@ -94,7 +94,8 @@ class Worker:
         if not stop.is_set():
             preparing.result()
             log.info("started")
-            jobs = self._beat, self._fold, self._clear_backlog, self._rebuild, self._store_lists
+            jobs = [self._beat, self._fold, self._watch_follows, self._clear_backlog]
+            jobs += [self._rebuild, self._store_lists]
             running = [_in_background(partial(self._repeat, job, stop)) for job in jobs]
             _sleep_until(stop.is_set)
         wait(running, _PARTING_SECONDS)
@@ -124,7 +125,7 @@ class Worker:
             except Exception as error:
                 log.warning("will retry: %s", error, exc_info=not isinstance(error, CfdbError))
                 stop.wait(backoff)
-                backoff = min(2 * backoff, 4 if isinstance(error, Unavailable) else 300)
+                backoff = min(2 * backoff, 4 if isinstance(error, Unavailable) else 60)
 
     def _beat(self, link: Link) -> float:
         link.call(_HEARTBEAT, [10])
@@ -141,6 +142,13 @@ class Worker:
             self._vacuumed = time.monotonic()
         # Larger batches share more of their users and items.
         return 1.0 if rush else self._interval
+
+    def _watch_follows(self, link: Link) -> float:
+        """A follow that has failed, or whose table changed unseen, leaves no backlog to notice."""
+        started = time.monotonic()
+        if link.value("SELECT EXISTS (SELECT FROM cfdb.follows)"):
+            fold(link)
+        return min(2 + 10 * (time.monotonic() - started), 60)
 
     def _clear_backlog(self, link: Link) -> float:
         pending = link.value("SELECT count(*) FROM cfdb._backlog")

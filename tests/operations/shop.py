@@ -41,3 +41,10 @@ def answers(rec):
         + [rec.predict(user, "i1"), rec.similar_items("i1"), rec.trending()]
         for user in ("u0", "u1", "stranger")
     ]
+
+
+def tables_naming(sql, name):
+    """cfdb's tables that hold this word, in any case."""
+    tables = sql("SELECT tablename FROM pg_tables WHERE schemaname = 'cfdb'")
+    query = "SELECT 1 FROM cfdb.{} t WHERE t::text ~* '\\m{}\\M'"
+    return [table for (table,) in tables if sql(query.format(table, name))]

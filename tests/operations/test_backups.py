@@ -11,11 +11,15 @@ def run(program, url, *options, script=None):
     return subprocess.run(command, input=script, stdout=subprocess.PIPE, check=True).stdout
 
 
-@pytest.mark.parametrize("data_only", [[], ["--data-only"], ["--data-only", "--disable-triggers"]])
-def test_a_dump_restores_the_same_answers(cfdb_url, rec, sql, shop, data_only):
+def skip_other_versions(sql):
     server = sql("SELECT current_setting('server_version_num')::int / 10000")[0][0]
     if f") {server}.".encode() not in subprocess.check_output([embedded.program("pg_dump"), "-V"]):
         pytest.skip("pg_dump is not of the server's version")
+
+
+@pytest.mark.parametrize("data_only", [[], ["--data-only"], ["--data-only", "--disable-triggers"]])
+def test_a_dump_restores_the_same_answers(cfdb_url, rec, sql, shop, data_only):
+    skip_other_versions(sql)
     rec.rate_many(some_ratings())
     rec.follow("reviews", **REVIEWS)
     sql("INSERT INTO reviews (author, sku, stars, written) VALUES (1, 'i1', 5, '2020-01-01')")
@@ -30,6 +34,21 @@ def test_a_dump_restores_the_same_answers(cfdb_url, rec, sql, shop, data_only):
     assert rec.check().ok
     sql("DELETE FROM reviews")
     assert ("1", "i1") not in ratings(sql)
+
+
+def test_writes_in_the_session_of_a_restore_are_followed(cfdb_url, rec, sql, shop):
+    skip_other_versions(sql)
+    rec.follow("reviews", **REVIEWS)
+    sql("INSERT INTO reviews VALUES (1, 1, 'a', 5)")
+    schema, data = (run("pg_dump", cfdb_url, part) for part in ("--schema-only", "--data-only"))
+    sql("DROP SCHEMA cfdb CASCADE; DROP TABLE products, reviews, lines, orders")
+    data += b"""INSERT INTO public.reviews VALUES (2, 2, 'a', 4);
+                UPDATE public.reviews SET stars = 3 WHERE id = 1; SELECT cfdb.rate('3', 'a', 2);"""
+    for script in (schema, data):
+        run("psql", cfdb_url, "-Xq", "-v", "ON_ERROR_STOP=1", script=script)
+    rec.refresh()
+    assert ratings(sql) == {("1", "a"): 3, ("2", "a"): 4, ("3", "a"): 2}
+    assert rec.check().ok
 
 
 def test_export_then_load_gives_the_same_answers(cfdb_url, rec, tmp_path):

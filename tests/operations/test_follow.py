@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from cfdb import InvalidInput, Recommender
-from tests.operations.shop import LINES, REVIEWS, ratings
+from tests.operations.shop import LINES, REVIEWS, ratings, tables_naming
 
 pytestmark = pytest.mark.usefixtures("shop")
 
@@ -214,8 +214,7 @@ def test_forgetting_reports_the_rows_and_keeps_no_trace(rec, sql, backfill_pendi
     rec.forget("ada")
     assert rec.followed_rows("ada") == {"public.lines": 2000, "public.orders": 2}
     assert ratings(sql) == {("bob", "a"): 1000}
-    for (table,) in sql("SELECT tablename FROM pg_tables WHERE schemaname = 'cfdb'"):
-        assert not sql(f"SELECT 1 FROM cfdb.{table} t WHERE t::text ~ '\\mada\\M'"), table
+    assert tables_naming(sql, "ada") == []
 
     sql("""SELECT cfdb.forget('bob'); DELETE FROM orders;
            INSERT INTO orders VALUES (4, 'bob'); INSERT INTO lines (order_id, sku) VALUES (4, 'b')""")

@@ -5,6 +5,7 @@ CREATE OR REPLACE FUNCTION cfdb._start_following(
 DECLARE
     tables regclass[] := array_remove(ARRAY[child, parent], NULL);
     f cfdb._follows;
+    earlier cfdb._follows;
 BEGIN
     PERFORM cfdb._refuse(format('cfdb''s owner cannot watch %1$s; run GRANT SELECT, TRIGGER ON %1$s TO %2$I',
                                 relation, current_user))
@@ -27,13 +28,20 @@ BEGIN
         SELECT value ->> 1 FROM jsonb_each(f.columns) WHERE key IN ('user', 'item') AND value ->> 0 = '1'));
 
     PERFORM cfdb._lock_upkeep();
-    SELECT coalesce((SELECT min(follow) FROM cfdb._follows_of(child, child::text) WHERE catalog = f.catalog),
-                    max(follow) + 1, 1)
-    INTO f.follow FROM cfdb._follows;
+    SELECT * INTO earlier FROM cfdb._follows_of(child, child::text) WHERE catalog = f.catalog ORDER BY ended, follow;
+    f.follow := coalesce(earlier.follow, (SELECT max(follow) + 1 FROM cfdb._follows), 1);
+    f.salt := coalesce(earlier.salt, gen_random_uuid());
+    f.ended := false;
+    DELETE FROM cfdb._mirror WHERE follow = f.follow AND seal IS NOT NULL AND state = 'removed';
+    -- Sealed rows can only be found by the columns that they were sealed under.
+    IF cfdb._has_seals(f) AND earlier.keys <@ ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = child) THEN
+        f.keys := earlier.keys;
+    END IF;
     -- This waits for the open writes, so each write is either in the backfill or seen by a trigger.
     PERFORM cfdb._create_triggers(f, child, parent);
+    f.comparisons := cfdb._comparisons(f);
     BEGIN
-        PERFORM cfdb._read_rows(f, '{}', '{}');
+        PERFORM cfdb._read_rows(f, '{}');
     EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception OR invalid_schema_name THEN
         PERFORM cfdb._refuse(format('%s cannot be read: %s. where must be a condition on its columns, '
                                     'with the schema of any other name spelled out', child, SQLERRM));
@@ -41,6 +49,8 @@ BEGIN
     f.shape := cfdb._shape(f);
     DELETE FROM cfdb._follows WHERE follow = f.follow;
     INSERT INTO cfdb._follows VALUES (f.*);
+    PERFORM cfdb._refuse(format('%s cannot be followed: %s', child, blind_spot))
+    FROM cfdb._follow_health WHERE follow = f.follow AND blind_spot IS NOT NULL;
     PERFORM cfdb._clear_entries(f);
     INSERT INTO cfdb._inbox (follow, kind) VALUES (f.follow, 'table');
     PERFORM cfdb._keep_up_at_commit();
@@ -84,16 +94,18 @@ $$;
 CREATE OR REPLACE FUNCTION cfdb.unfollow("table" text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    ended integer[];
+    ending integer[];
 BEGIN
     PERFORM cfdb._lock_upkeep();
-    ended := ARRAY(SELECT follow FROM cfdb._follows_of(cfdb._find_table("table"), "table"));
-    IF ended = '{}' THEN
+    ending := ARRAY(SELECT follow FROM cfdb._follows_of(cfdb._find_table("table"), "table") WHERE NOT ended);
+    IF ending = '{}' THEN
         PERFORM cfdb._refuse(format('%L is not followed; the view follows lists the tables that are', "table"));
     END IF;
     PERFORM cfdb._apply_inbox();
-    DELETE FROM cfdb._mirror WHERE follow = ANY (ended);
-    PERFORM cfdb._alter_gently(string_agg(cfdb._drop_triggers_sql(follow), '')) FROM unnest(ended) follow;
-    DELETE FROM cfdb._inbox WHERE follow = ANY (ended);
-    DELETE FROM cfdb._follows WHERE follow = ANY (ended);
+    UPDATE cfdb._follows SET ended = true, table_name = coalesce(
+        (pg_identify_object('pg_class'::regclass, cfdb._followed_table(follow, 'row'), 0)).identity, table_name)
+    WHERE follow = ANY (ending);
+    DELETE FROM cfdb._mirror WHERE follow = ANY (ending) AND state IN ('filtered', 'unusable') AND seal IS NULL;
+    PERFORM cfdb._alter_gently(string_agg(cfdb._drop_triggers_sql(follow), '')) FROM unnest(ending) follow;
+    DELETE FROM cfdb._inbox WHERE follow = ANY (ending);
 END $$;

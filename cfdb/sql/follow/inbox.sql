@@ -18,38 +18,65 @@ END $$;
 CREATE OR REPLACE FUNCTION cfdb._clear_entries(f cfdb._follows) RETURNS void
 LANGUAGE sql AS $$ DELETE FROM cfdb._inbox WHERE deferred IN (false, true) AND follow = f.follow $$;
 
+CREATE OR REPLACE FUNCTION cfdb._row_entry(follow integer, key jsonb, logged_at timestamptz, inserted_at timestamptz)
+RETURNS cfdb._inbox LANGUAGE sql IMMUTABLE AS $$
+    SELECT (follow, 'row', key, false, logged_at, inserted_at, false)::cfdb._inbox
+$$;
+
+-- The mirror's keys that the table has no more.
+CREATE OR REPLACE FUNCTION cfdb._gone_keys(f cfdb._follows) RETURNS SETOF jsonb
+LANGUAGE sql @by_scan@ AS $$
+    SELECT key FROM cfdb._mirror WHERE follow = f.follow
+    EXCEPT SELECT unnest(ARRAY[key, CASE WHEN (SELECT cfdb._has_seals(f)) THEN cfdb._sealed_key(f, key) END])
+           FROM cfdb._keys(f) key
+$$;
+
 -- Turns "read the whole table" into an entry for each row, and drops the rows that it has no more.
 CREATE OR REPLACE FUNCTION cfdb._expand_table(f cfdb._follows, since timestamptz, at_commit boolean)
 RETURNS void LANGUAGE plpgsql @by_scan@ AS $$
-DECLARE
-    gone jsonb[];
 BEGIN
     IF at_commit AND (cfdb._is_larger(cfdb._followed_table(f.follow, 'row'), 64 * 1024)
                       OR cfdb._is_larger('cfdb._mirror', 1024 * 1024)) THEN
         INSERT INTO cfdb._inbox VALUES (f.follow, 'table', NULL, true, since);
         RETURN;
     END IF;
-    FOR gone IN
-        WITH listed AS (
-            INSERT INTO cfdb._inbox (follow, kind, key, logged_at)
-            SELECT f.follow, 'row', key, since FROM cfdb._all_keys(f) key RETURNING key
-        )
-        SELECT array_agg(key)
-        FROM (SELECT key, row_number() OVER () AS place
-              FROM (SELECT key FROM cfdb._mirror WHERE follow = f.follow EXCEPT TABLE listed) missing) numbered
-        GROUP BY place / 20000
-    LOOP
-        PERFORM cfdb._store_rows(f, gone, NULL);
-    END LOOP;
+    UPDATE cfdb._follows SET layout = (SELECT layout FROM cfdb._follow_health WHERE follow = f.follow)
+    WHERE follow = f.follow;
+    -- Other options or types can give a row another rating, which must bring no one back.
+    UPDATE cfdb._mirror SET sealed_value = NULL
+    WHERE follow = f.follow AND seal IS NOT NULL AND key NOT IN (
+        SELECT cfdb._sealed_key(f, key) FROM cfdb._inbox
+        WHERE follow = f.follow AND kind = 'row' AND jsonb_typeof(key) = 'array');
+    PERFORM cfdb._mend(f);
+    PERFORM cfdb._store_rows(f, array_agg(cfdb._row_entry(f.follow, key, since, NULL)), NULL)
+    FROM cfdb._gone_keys(f) WITH ORDINALITY gone (key, place) GROUP BY place / 20000;
+    INSERT INTO cfdb._inbox (follow, kind, key, logged_at) SELECT f.follow, 'row', key, since FROM cfdb._keys(f) key;
 END $$;
 
 -- Turns changed parents into their rows. The mirror knows those, so the table needs no index on
--- its link; a row that the mirror lacks has an entry of its own.
+-- its link; a row that the mirror lacks has an entry of its own. Only the table can find the rows that
+-- are sealed, or that may spell their parent's key in another way.
 CREATE OR REPLACE FUNCTION cfdb._expand_parents(f cfdb._follows, at_commit boolean) RETURNS void
 LANGUAGE plpgsql @by_index@ AS $$
+DECLARE
+    entries cfdb._inbox[] := ARRAY(SELECT cfdb._take_entries(f, 'parent', at_commit));
+    hidden jsonb[];
 BEGIN
+    IF entries = '{}' THEN
+        RETURN;
+    ELSIF f.comparisons ? 'link' OR cfdb._has_seals(f) THEN
+        SELECT array_agg(key) INTO hidden FROM unnest(entries) entry
+        WHERE f.comparisons ? 'link' OR EXISTS (
+            SELECT FROM cfdb._mirror WHERE parent = cfdb._sealed_key(f, entry.key) AND follow = f.follow OFFSET 0);
+    END IF;
+    IF hidden IS NOT NULL AND at_commit AND cfdb._is_slow_to_find(f, f.links, false) THEN
+        INSERT INTO cfdb._inbox SELECT follow, kind, key, true, logged_at FROM unnest(entries) WHERE key = ANY (hidden);
+    ELSIF hidden IS NOT NULL THEN
+        INSERT INTO cfdb._inbox (follow, kind, key, logged_at)
+        SELECT f.follow, 'row', key, (SELECT max(logged_at) FROM unnest(entries)) FROM cfdb._keys(f, hidden) key;
+    END IF;
     WITH parents AS MATERIALIZED (
-        SELECT key, max(logged_at) AS logged_at FROM cfdb._take_entries(f, 'parent', at_commit) GROUP BY key
+        SELECT key, max(logged_at) AS logged_at FROM unnest(entries) GROUP BY key
     ), children AS MATERIALIZED (
         SELECT child.key, logged_at FROM parents,
              LATERAL (SELECT key FROM cfdb._mirror WHERE parent = parents.key AND follow = f.follow OFFSET 0) child
@@ -76,38 +103,53 @@ BEGIN
         PERFORM cfdb._expand_parents(f, at_commit);
     END IF;
     FOR batch IN
-        SELECT array_agg(key) AS keys, array_agg(logged_at) AS times, has_null
-        FROM (SELECT key, max(logged_at) AS logged_at, key @> 'null' AS has_null, row_number() OVER () AS place
-              FROM cfdb._take_entries(f, 'row', at_commit) GROUP BY key) entries
+        SELECT array_agg(entry) AS entries, has_null
+        FROM (SELECT cfdb._row_entry(f.follow, key, max(logged_at), max(inserted_at)) AS entry,
+                     key @> 'null' AS has_null, row_number() OVER () AS place
+              FROM cfdb._take_entries(f, 'row', at_commit) GROUP BY key) taken
         GROUP BY has_null, place / 20000
     LOOP
-        IF at_commit AND cfdb._is_slow_to_find(f, batch.has_null) THEN
-            INSERT INTO cfdb._inbox (follow, kind, deferred, key, logged_at)
-            SELECT f.follow, 'row', true, * FROM unnest(batch.keys, batch.times);
+        IF at_commit AND cfdb._is_slow_to_find(f, f.keys, batch.has_null) THEN
+            INSERT INTO cfdb._inbox SELECT follow, kind, key, true, logged_at, inserted_at FROM unnest(batch.entries);
         ELSE
-            PERFORM cfdb._mirror_rows(f, batch.keys, batch.times,
+            PERFORM cfdb._mirror_rows(f, batch.entries,
                 clock_timestamp() + CASE WHEN at_commit THEN '20 ms'::interval ELSE '1 s' END);
         END IF;
     END LOOP;
 END $$;
 
 -- Brings one follow up to date. If its table cannot be read any more, `status` says why and the
--- entries are dropped; once it can, all of it is read again.
+-- entries are dropped; once it can, all of it is read again. So it is after a change that fires no
+-- trigger, which commits do not spend time looking for.
 CREATE OR REPLACE FUNCTION cfdb._catch_up(f cfdb._follows, at_commit boolean) RETURNS void
 LANGUAGE plpgsql @by_index@ SET lock_timeout = 0 AS $$
 DECLARE
     current_shape text;
+    reread boolean;
+    departed timestamptz;
     message text;
 BEGIN
     PERFORM cfdb._stop_waiting();
     current_shape := cfdb._shape(f);
     IF current_shape IS DISTINCT FROM f.shape OR f.problem IS NOT NULL THEN
-        PERFORM cfdb._read_rows(f, '{}', '{}');
         PERFORM cfdb._clear_entries(f);
+        reread := true;
+    ELSIF NOT at_commit THEN
+        reread := f.comparisons IS DISTINCT FROM cfdb._comparisons(f)
+               OR f.layout IS DISTINCT FROM (SELECT layout FROM cfdb._follow_health WHERE follow = f.follow);
+    END IF;
+    IF reread THEN
+        UPDATE cfdb._follows SET shape = current_shape, comparisons = cfdb._comparisons(f), problem = NULL
+        WHERE follow = f.follow RETURNING * INTO f;
+        PERFORM cfdb._read_rows(f, '{}');
         INSERT INTO cfdb._inbox (follow, kind) VALUES (f.follow, 'table');
-        UPDATE cfdb._follows SET shape = current_shape, problem = NULL WHERE follow = f.follow;
     END IF;
     PERFORM cfdb._apply_entries(f, at_commit);
+    SELECT max(logged_at) INTO departed FROM cfdb._departures WHERE follow = f.follow;
+    IF departed IS NOT NULL THEN
+        DELETE FROM cfdb._departures WHERE follow = f.follow
+          AND NOT (SELECT cfdb._is_behind(known, departed) FROM cfdb._follows known WHERE follow = f.follow);
+    END IF;
 EXCEPTION
     WHEN lock_not_available OR deadlock_detected THEN
         NULL;
@@ -131,17 +173,18 @@ BEGIN
             RETURN;
         END IF;
     END IF;
+    PERFORM cfdb._apply_notes(at_commit);
     FOR f IN
         SELECT * FROM cfdb._follows known
-        WHERE NOT at_commit
-           OR EXISTS (SELECT FROM cfdb._inbox WHERE deferred = false AND follow = known.follow OFFSET 0)
+        WHERE NOT ended AND (NOT at_commit OR EXISTS (
+            SELECT FROM cfdb._inbox WHERE deferred = false AND follow = known.follow OFFSET 0))
         ORDER BY follow
     LOOP
         PERFORM cfdb._catch_up(f, at_commit);
     END LOOP;
-    PERFORM cfdb._forget_mirrored();
     -- Restoring the schema without its data leaves triggers that belong to no follow.
     IF NOT at_commit THEN
-        DELETE FROM cfdb._inbox WHERE deferred = false AND follow <> ALL (0 || ARRAY(SELECT follow FROM cfdb._follows));
+        DELETE FROM cfdb._inbox
+        WHERE deferred IN (false, true) AND follow <> ALL (0 || ARRAY(SELECT follow FROM cfdb._follows));
     END IF;
 END $$;

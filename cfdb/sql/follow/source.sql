@@ -48,8 +48,20 @@ BEGIN
     END IF;
     RETURN format('%s %I', child, f.aliases[1]) || coalesce((
         SELECT format(' LEFT JOIN %s %I ON ', parent, f.aliases[2])
-               || string_agg(format('%I.%I = %I.%I', f.aliases[1], link, f.aliases[2], target), ' AND ')
+               || string_agg(cfdb._equals_sql(f, parent, target, format('%I.%I', f.aliases[1], link),
+                                              format('%I.%I', f.aliases[2], target)), ' AND ')
         FROM unnest(f.links, f.parent_keys) pair (link, target) HAVING count(*) > 0), '');
+END $$;
+
+-- The condition that a row's `columns` hold one of the keys in $1, which are values of `targets`.
+CREATE OR REPLACE FUNCTION cfdb._wanted_sql(f cfdb._follows, columns text[], relation regclass, targets text[])
+RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT format('EXISTS (SELECT FROM unnest($1) cfdb_wanted (cfdb_key) WHERE %s)', string_agg(
+                cfdb._equals_sql(f, relation, target, format('%I.%I', f.aliases[1], name),
+                                 format('(cfdb_key ->> %s)::%s', place - 1,
+                                        coalesce(cfdb._column_type(relation, target), 'text'))), ' AND '))
+            FROM unnest(columns, targets) WITH ORDINALITY listed (name, target, place));
 END $$;
 
 -- Gives the `_mirror` rows of the keys in $1, seen at the times in $2. With `by_scan` it also finds
@@ -61,44 +73,39 @@ DECLARE
     alias text := quote_ident(f.aliases[1]);
     key text := cfdb._key_sql(alias, f.keys);
     settings cfdb.settings := (SELECT s FROM cfdb.settings s);
-    wanted text;
     fields text;
 BEGIN
-    SELECT format('(%s) IN (SELECT %s FROM unnest($1) wanted)',
-                  string_agg(format('%s.%I', alias, name), ', '),
-                  string_agg(format('(wanted ->> %s)::%s', place - 1,
-                                    coalesce(cfdb._column_type(child, name), 'text')), ', '))
-    INTO wanted FROM unnest(f.keys) WITH ORDINALITY listed (name, place);
     fields := concat_ws(', ',
         '''title'', ' || cfdb._column_sql(f, 'title') || '::text',
-        '''tags'', cfdb._as_tags(to_jsonb(' || cfdb._column_sql(f, 'tags') || '))',
-        '''available'', coalesce(cfdb._as_number(to_jsonb(' || cfdb._column_sql(f, 'available') || ')) > 0, true)');
+        '''tags'', cfdb._as_tags(pg_catalog.to_jsonb(' || cfdb._column_sql(f, 'tags') || '))',
+        '''available'', coalesce(cfdb._as_number(pg_catalog.to_jsonb(' || cfdb._column_sql(f, 'available')
+            || ')) > 0, true)');
 
     RETURN format($query$
         SELECT array_agg((%s, key, parent,
                           CASE WHEN NOT passes THEN 'filtered'
                                WHEN user_id IS NOT NULL AND item_id IS NOT NULL AND rating BETWEEN %L AND %L
-                                    AND coalesce(rated_at BETWEEN '0001-01-01' AND '9999-12-31', true)
+                                    AND (rating = 0 OR abs(rating) >= 1e-100)
+                                    AND coalesce(rated_at BETWEEN @possible_times@, true)
                                THEN 'used' ELSE 'unusable' END,
-                          user_id, item_id, rating, rated_at, fields, seen_at)::cfdb._mirror)
+                          user_id, item_id, rating, rated_at, fields, seen_at, NULL, NULL)::cfdb._mirror)
         FROM (SELECT %s, %s::jsonb, (%s
                      ) IS TRUE, %s, cfdb._as_id(%s::text), %s::float8, %s::timestamptz, %s::jsonb
               FROM %s WHERE %s OFFSET 0) source (key, parent, passes, user_id, item_id, rating, rated_at, fields)
         JOIN unnest($1, $2) asked (key, seen_at) USING (key)$query$,
         f.follow,
-        CASE WHEN settings.feedback = 'implicit' THEN 0
-             ELSE coalesce(CASE WHEN NOT f.catalog THEN settings.scale[1] END, -@max_rating@) END,
+        coalesce(CASE WHEN NOT f.catalog THEN settings.scale[1] END, -@max_rating@),
         coalesce(CASE WHEN NOT f.catalog THEN settings.scale[2] END, @max_rating@),
         key, CASE WHEN f.links IS NULL THEN 'NULL' ELSE cfdb._key_sql(alias, f.links) END,
         coalesce(f.filter, 'true'),
         -- The rows of a catalog belong to the empty user, so that one index serves both kinds.
         coalesce('cfdb._as_id(' || cfdb._column_sql(f, 'user') || '::text)', $empty$''::text$empty$),
         cfdb._column_sql(f, 'item'),
-        coalesce('cfdb._as_number(to_jsonb(' || cfdb._column_sql(f, 'rating') || '))', '1'),
-        coalesce('cfdb._as_moment(to_jsonb(' || cfdb._column_sql(f, 'at') || '))', 'NULL'),
+        coalesce('cfdb._as_number(pg_catalog.to_jsonb(' || cfdb._column_sql(f, 'rating') || '))', '1'),
+        coalesce('cfdb._as_moment(pg_catalog.to_jsonb(' || cfdb._column_sql(f, 'at') || '))', 'NULL'),
         CASE WHEN f.catalog THEN format('jsonb_build_object(%s)', fields) ELSE 'NULL' END,
         cfdb._tables_sql(f),
-        CASE WHEN by_scan THEN key || ' IN (SELECT unnest($1))' ELSE wanted END);
+        CASE WHEN by_scan THEN key || ' IN (SELECT unnest($1))' ELSE cfdb._wanted_sql(f, f.keys, child, f.keys) END);
 END $$;
 
 -- Changes when the mirror may be wrong though no row was written: a column's type, or the scale.
@@ -116,37 +123,49 @@ BEGIN
 END $$;
 
 -- Row security raises an error here, where it would otherwise hide rows without a word.
-CREATE OR REPLACE FUNCTION cfdb._read_rows(f cfdb._follows, keys jsonb[], times timestamptz[])
-RETURNS cfdb._mirror[] LANGUAGE plpgsql @by_scan@ @portable@ SET row_security = off AS $$
+CREATE OR REPLACE FUNCTION cfdb._read_rows(f cfdb._follows, entries cfdb._inbox[]) RETURNS cfdb._mirror[]
+LANGUAGE plpgsql @by_scan@ @portable@ SET row_security = off SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    keys jsonb[] := ARRAY(SELECT key FROM unnest(entries));
+    times timestamptz[] := ARRAY(SELECT logged_at FROM unnest(entries));
+    query text := cfdb._source_sql(f, 'null' <@ ANY (keys));
     rows cfdb._mirror[];
 BEGIN
-    EXECUTE cfdb._source_sql(f, 'null' <@ ANY (keys)) INTO rows USING keys, times;
+    IF f.comparisons ? 'any' AND f.filter IS NOT NULL THEN
+        PERFORM set_config('search_path', cfdb._filter_path(f), true);
+    END IF;
+    EXECUTE query INTO rows USING keys, times;
     RETURN rows;
 END $$;
 
-CREATE OR REPLACE FUNCTION cfdb._all_keys(f cfdb._follows) RETURNS SETOF jsonb
+-- The keys of all rows, or of these parents' rows.
+CREATE OR REPLACE FUNCTION cfdb._keys(f cfdb._follows, parents jsonb[] DEFAULT NULL) RETURNS SETOF jsonb
 LANGUAGE plpgsql @by_scan@ @portable@ SET row_security = off AS $$
 BEGIN
-    RETURN QUERY EXECUTE format('SELECT %s FROM %s followed', cfdb._key_sql('followed', f.keys),
-                                cfdb._followed_table(f.follow, 'row'));
+    RETURN QUERY EXECUTE format(
+        'SELECT DISTINCT %s FROM %s %I WHERE %s', cfdb._key_sql(quote_ident(f.aliases[1]), f.keys),
+        cfdb._followed_table(f.follow, 'row'), f.aliases[1],
+        CASE WHEN parents IS NULL THEN 'true'
+             ELSE cfdb._wanted_sql(f, f.links, cfdb._followed_table(f.follow, 'parent'), f.parent_keys) END)
+    USING parents;
 END $$;
 
 CREATE OR REPLACE FUNCTION cfdb._is_larger(relation regclass, bytes bigint) RETURNS boolean
 LANGUAGE sql AS $$
-    SELECT sum(pg_relation_size(part)) > bytes
-    FROM (SELECT relation UNION SELECT relid FROM pg_partition_tree(relation)) parts (part)
+    WITH RECURSIVE parts (part) AS (
+        SELECT relation::oid UNION SELECT inhrelid FROM pg_inherits JOIN parts ON inhparent = part)
+    SELECT sum(pg_relation_size(part)) > bytes FROM parts
 $$;
 
--- Whether finding a key means scanning a table that is too large for a commit to scan.
-CREATE OR REPLACE FUNCTION cfdb._is_slow_to_find(f cfdb._follows, has_null boolean) RETURNS boolean
+-- Whether finding rows by these columns means scanning a table that is too large for a commit to scan.
+CREATE OR REPLACE FUNCTION cfdb._is_slow_to_find(f cfdb._follows, columns text[], has_null boolean) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
     child regclass := cfdb._followed_table(f.follow, 'row');
 BEGIN
     IF NOT has_null AND EXISTS (
         SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
-        WHERE indrelid = child AND indisvalid AND indpred IS NULL AND attname = ANY (f.keys)
+        WHERE indrelid = child AND indisvalid AND indpred IS NULL AND attname = ANY (columns)
     ) THEN
         RETURN false;
     END IF;

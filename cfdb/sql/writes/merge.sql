@@ -7,7 +7,8 @@ BEGIN
         IF NOT cfdb._retire_user(source) THEN
             PERFORM cfdb._log_event('rowless', 'user', ARRAY[source]);
         END IF;
-        PERFORM cfdb._log_event('deleted', 'user', ARRAY[source]);
+        PERFORM cfdb._name_heir("into"), cfdb._log_event('deleted', 'user', ARRAY[source]);
+        PERFORM cfdb.merge_users(id, "into") FROM cfdb._other_spellings(source) id;
     END IF;
 END $$;
 
@@ -35,6 +36,9 @@ BEGIN
     UPDATE cfdb.item_aliases SET item_id = target WHERE item_id = source;
     INSERT INTO cfdb.item_aliases (alias, item_id) VALUES (source, target);
     PERFORM cfdb._move_item(source, target);
+    WITH moved AS (DELETE FROM cfdb._direct_ratings WHERE item_id = source RETURNING *)
+    INSERT INTO cfdb._direct_ratings SELECT user_id, target, rating, rated_at, seen_at FROM moved
+    ON CONFLICT DO NOTHING;
     PERFORM cfdb._retire_item(source), cfdb._log_event('deleted', 'item', ARRAY[source]);
 END $$;
 

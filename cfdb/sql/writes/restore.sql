@@ -17,8 +17,10 @@ WHEN (pg_trigger_depth() = 0 AND current_setting('check_function_bodies') = 'off
       AND current_setting('row_security') = 'off')
 EXECUTE FUNCTION cfdb._note_restore();
 
+-- The session may go on to other work, so the statement must also look like a dump's.
 CREATE OR REPLACE FUNCTION cfdb._restoring() RETURNS boolean
 LANGUAGE sql STABLE AS $$
     SELECT current_setting('check_function_bodies') = 'off'
        AND current_setting('cfdb_@schema_key@.restoring', true) IS NOT DISTINCT FROM 'on'
+       AND current_query() ~ '(?n)^(COPY|INSERT INTO) '
 $$;
