@@ -12,6 +12,10 @@ _FORGOTTEN = """
     DO $$ DECLARE f @._follows; keys jsonb[]; BEGIN
         FOR f IN SELECT * FROM @._follows known WHERE NOT catalog AND problem IS NULL AND NOT EXISTS (
             SELECT FROM @._inbox WHERE follow = known.follow AND kind = 'table'
+            -- Rows that the triggers could not see are missing for that reason.
+            UNION ALL SELECT FROM pg_trigger WHERE tgname = @._trigger_name(known.follow, 'row') AND (
+                tgenabled = 'D' OR tgrelid IN (SELECT srrelid FROM pg_subscription_rel) OR tgrelid IN (
+                    SELECT inhparent FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE NOT relispartition))
         ) LOOP BEGIN
             keys := ARRAY(SELECT @._all_keys(f) EXCEPT SELECT key FROM @._mirror WHERE follow = f.follow
                           EXCEPT SELECT key FROM @._inbox WHERE follow = f.follow AND kind = 'row');

@@ -100,7 +100,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
             END IF;
             PERFORM cfdb._note_write(%1$s, TG_OP, TG_ARGV[0], TG_ARGV[1]::text[], OLD, NEW);
             RETURN NULL;
-        END$body$, follow, array_remove(tables, NULL)::text[]))
+        END$body$, follow, ARRAY(SELECT unnest(tables)::text ORDER BY 1)))
 $$;
 
 -- Row triggers, since only those also see writes made straight to a partition. They name no column

@@ -7,8 +7,14 @@ BEGIN
         EXECUTE cfdb._trigger_function_sql(f.follow, ARRAY(
             SELECT part::regclass FROM cfdb._follow_parts JOIN pg_class ON oid = part
             WHERE follow = f.follow AND (is_root OR NOT relispartition)));
-        UPDATE cfdb._follows SET comparisons = cfdb._comparisons(f) WHERE follow = f.follow AND layout IS NULL;
+        CONTINUE WHEN f.layout IS NOT NULL;
+        EXECUTE (SELECT coalesce(string_agg(format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', tgrelid::regclass, tgname),
+                                            ';'), '')
+                 FROM pg_trigger JOIN pg_class ON pg_class.oid = tgrelid
+                 WHERE tgfoid = to_regprocedure(cfdb._trigger_function(f.follow)) AND tgparentid = 0 AND tgenabled = 'O'
+                   AND tgrelid IN (SELECT part FROM cfdb._follow_parts) AND pg_has_role(relowner, 'USAGE'));
+        UPDATE cfdb._follows SET comparisons = cfdb._comparisons(f) WHERE follow = f.follow;
         PERFORM cfdb._seal_rows(array_agg(ctid), NULL, 'forgotten') FROM cfdb._mirror
-        WHERE f.layout IS NULL AND follow = f.follow AND state = 'forgotten' AND seal IS NULL;
+        WHERE follow = f.follow AND state = 'forgotten' AND seal IS NULL;
     END LOOP;
 END $$;

@@ -21,7 +21,7 @@ SELECT follow,
            WHEN enabled < 1 + is_root::integer
            THEN format('cfdb''s triggers on %s are missing or disabled; enable them, or follow again', part::regclass)
            WHEN NOT always AND EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = part)
-           THEN format('replication writes to %s without firing triggers; follow as its owner, or run '
+           THEN format('replication writes to %s without firing triggers; its owner must run '
                        'ALTER TABLE %1$s ENABLE ALWAYS TRIGGER for each of cfdb''s', part::regclass)
            WHEN EXISTS (SELECT FROM pg_attribute WHERE attrelid = part AND attname = ANY (keys) AND attgenerated = 'v')
            THEN format('triggers cannot read the virtual generated columns that identify the rows of %s; '
