@@ -13,7 +13,8 @@ _FORGOTTEN = """
         FOR f IN SELECT * FROM @._follows known WHERE NOT catalog AND problem IS NULL AND NOT EXISTS (
             SELECT FROM @._inbox WHERE follow = known.follow AND kind = 'table'
             -- Rows that the triggers could not see are missing for that reason.
-            UNION ALL SELECT FROM pg_trigger WHERE tgname = @._trigger_name(known.follow, 'row') AND (
+            UNION ALL SELECT FROM pg_trigger
+            WHERE tgfoid = to_regprocedure('@._on_followed_write_' || known.follow || '()') AND (
                 tgenabled = 'D' OR tgrelid IN (SELECT srrelid FROM pg_subscription_rel) OR tgrelid IN (
                     SELECT inhparent FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE NOT relispartition))
         ) LOOP BEGIN
