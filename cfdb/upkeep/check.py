@@ -72,4 +72,5 @@ def check(link: Link) -> CheckReport:
         strangers = [user for (user,) in link.rows(_UNKNOWN_TO_MODELS)]
         problems += described("models", strangers, "a row is kept though the user is unknown")
         problems += [problem for (problem,) in link.rows("SELECT cfdb._follow_problems()")]
+        problems += [problem for (problem,) in link.rows("SELECT cfdb._access_problems()")]
         return CheckReport(problems, link.value("SELECT count(*) FROM cfdb._backlog"))

@@ -137,3 +137,10 @@ def test_the_trigger_function_serves_no_other_table(rec, sql, login):
             EXECUTE FUNCTION cfdb._on_followed_write_1('anything', '{id}');
             INSERT INTO reviews VALUES (1)""")
     assert rec.status().pending == 0
+
+
+def test_a_write_commits_after_its_transaction_turns_read_only(rec, sql):
+    rec.follow("reviews", **REVIEWS)
+    sql(f"BEGIN; {REVIEW} (1, 'a', 5); SET TRANSACTION READ ONLY; COMMIT")
+    rec.refresh()
+    assert ratings(sql) == {("1", "a"): 5}

@@ -146,3 +146,13 @@ def test_columns_that_ignore_case_are_compared_so(rec, sql, type):
     sql("UPDATE votes SET user_id = lower(user_id)")
     assert ratings(sql) == {("zoe", "a"): 3, ("zoe", "p"): 1}
     assert tables_naming(sql, "ada") == tables_naming(sql, "bob") == []
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_items_date_from_their_first_review_whichever_table_is_followed_first(rec, sql, order):
+    sql("""INSERT INTO products VALUES ('a');
+           INSERT INTO reviews VALUES (1, 1, 'a', 5, '2020-06-01'), (2, 2, 'a', 5, '2022-06-01')""")
+    calls = lambda: rec.follow_items("products", "sku"), lambda: rec.follow("reviews", **REVIEWS)
+    for call in calls[::order]:
+        call()
+    assert sql("SELECT extract(year FROM created_at) FROM cfdb.items") == [(2020,)]
