@@ -16,7 +16,8 @@ _FORGOTTEN = """
             UNION ALL SELECT FROM pg_trigger
             WHERE tgfoid = to_regprocedure('@._on_followed_write_' || known.follow || '()') AND (
                 tgenabled = 'D' OR tgrelid IN (SELECT srrelid FROM pg_subscription_rel) OR tgrelid IN (
-                    SELECT inhparent FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE NOT relispartition))
+                    SELECT inhparent FROM pg_inherits JOIN pg_class ON oid = inhrelid
+                    WHERE NOT relispartition))
         ) LOOP BEGIN
             keys := ARRAY(SELECT @._all_keys(f) EXCEPT SELECT key FROM @._mirror WHERE follow = f.follow
                           EXCEPT SELECT key FROM @._inbox WHERE follow = f.follow AND kind = 'row');
