@@ -1,4 +1,4 @@
-"""Behind a real PgBouncer, and on a real streaming replica."""
+"""Behind a real PgBouncer, on a real streaming replica, and on a logical subscriber."""
 
 import os
 import shutil
@@ -9,10 +9,11 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from psycopg.conninfo import make_conninfo
 from psycopg.pq import PGconn, Ping
 
 from cfdb import NotPermitted, Recommender, embedded
-from tests.operations.shop import REVIEWS, TABLES, answers, some_ratings
+from tests.operations.shop import REVIEWS, TABLES, answers, ratings, some_ratings
 from tests.writes.truth import eventually
 
 
@@ -86,3 +87,32 @@ def test_a_replica_serves_the_same_answers(primary, tmp_path):
                 reader.rate("ada", "dune", 5)
     finally:
         embedded.stop(tmp_path)
+
+
+def test_a_table_on_a_logical_subscriber_is_followed(primary):
+    with psycopg.connect(embedded.start(primary), autocommit=True) as admin:
+        admin.execute("ALTER SYSTEM SET wal_level = logical")
+        admin.execute("CREATE DATABASE source")
+        admin.execute("CREATE DATABASE target")
+    embedded.stop(primary)
+    url = make_conninfo(embedded.start(primary), dbname="target")
+    with (
+        psycopg.connect(url, dbname="source", autocommit=True) as source,
+        psycopg.connect(url, autocommit=True) as target,
+        Recommender(url) as rec,
+    ):
+        source.execute(f"{TABLES}; CREATE PUBLICATION shop FOR TABLE reviews")
+        source.execute("SELECT pg_create_logical_replication_slot('shop', 'pgoutput')")
+        target.execute(TABLES)
+        target.execute(
+            f"CREATE SUBSCRIPTION shop CONNECTION 'host={primary}/pgdata dbname=source user=postgres'"
+            " PUBLICATION shop WITH (create_slot = false, copy_data = false)"
+        )
+        rec.migrate()
+        rec.follow("reviews", **REVIEWS)
+        source.execute("INSERT INTO reviews VALUES (1, 1, 'a', 5)")
+        eventually(lambda: target.execute("TABLE reviews").fetchall())
+        assert "replication" in rec.status().follow_problem
+        rec.refresh()
+        assert ratings(target.execute) == {("1", "a"): 5}
+        assert rec.status().follow_problem is None

@@ -44,6 +44,15 @@ DECLARE
     implicit boolean := (SELECT feedback = 'implicit' FROM cfdb.settings);
     held cfdb.ratings[];
 BEGIN
+    -- Most pairs are new, and have nothing to keep.
+    SELECT array_agg(rater), array_agg(rated) INTO user_ids, item_ids
+    FROM (SELECT rater, coalesce((SELECT item_id FROM cfdb.item_aliases WHERE alias = given), given) AS rated
+          FROM unnest(user_ids, item_ids) listed (rater, given) OFFSET 0) pairs
+    WHERE EXISTS (SELECT FROM cfdb.ratings WHERE user_id = rater AND item_id = rated OFFSET 0)
+       OR EXISTS (SELECT FROM cfdb._direct_ratings WHERE user_id = rater AND item_id = rated OFFSET 0);
+    IF user_ids IS NULL THEN
+        RETURN NULL;
+    END IF;
     WITH due AS MATERIALIZED (
         SELECT due.*, (SELECT r FROM cfdb.ratings r WHERE user_id = due.user_id AND item_id = due.item_id
                        FOR UPDATE) AS stored

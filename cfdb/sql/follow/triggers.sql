@@ -18,10 +18,17 @@ END $$;
 
 -- The SQL for a row's key, as a JSON array.
 CREATE OR REPLACE FUNCTION cfdb._key_sql(source text, columns text[]) RETURNS text
-LANGUAGE sql STABLE AS $$
-    SELECT format('pg_catalog.jsonb_build_array(%s)', string_agg(format('%s.%I', source, name), ', '))
-    FROM unnest(columns) name
-$$;
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    name text;
+    listed text;
+BEGIN
+    -- Every followed write comes here, and a loop costs less than a query.
+    FOREACH name IN ARRAY columns LOOP
+        listed := concat_ws(', ', listed, format('%s.%I', source, name));
+    END LOOP;
+    RETURN format('pg_catalog.jsonb_build_array(%s)', listed);
+END $$;
 
 -- All that the application's write does: append the row's key, which waits for no one.
 CREATE OR REPLACE FUNCTION cfdb._note_write(
