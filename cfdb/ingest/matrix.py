@@ -10,7 +10,7 @@ from cfdb.ingest.long import Ratings
 from cfdb.ingest.names import RATING_ROLES, is_among
 from cfdb.ingest.options import spelled
 from cfdb.ingest.rating_cells import Scale, read_values
-from cfdb.ingest.sheet import SAMPLE_ROWS, TOTALS, Sheet
+from cfdb.ingest.sheet import SAMPLE_ROWS, TOTALS, Sheet, filled
 
 
 def read_matrix(sheet: Sheet, implicit: bool, scale: Scale, *, users_down: bool) -> Ratings:
@@ -78,13 +78,14 @@ def _describes_rows(sheet: Sheet, at: int) -> bool:
     """Whether a column describes the rows, as a title does, instead of rating them."""
     if is_among(sheet.name(at), ["age|year|price|zip(code)?"]):
         return True
-    if is_number(cells := sheet.cells(at)):
+    cells = sheet.cells(at)[:SAMPLE_ROWS]
+    if is_number(cells) or filled(cells).sum() <= len(cells) / 2:
         return False
     known = sheet.options.get("values") or {}
     words = [cell for cell in sheet.sample(at) if cell not in known and not NUMBER.fullmatch(cell)]
     words = [cell for cell in words if any(map(str.isalpha, cell))]
     # Where words are ratings, one that repeats may be a rating that `values` lacks.
-    return len(set(words) if known else words) > min(len(cells), SAMPLE_ROWS) / 2
+    return len(set(words) if known else words) > len(cells) / 2
 
 
 def _header_ids(sheet: Sheet, positions: list[int]) -> Ids:
