@@ -35,7 +35,9 @@ def peers(kind, data, seed, halves, *options):
                 half.to_parquet(file)
             script = Path(__file__).parent / "peers" / f"{kind}.py"
             command = [os.environ[INTERPRETERS[kind]], script, *files, *options]
-            output = subprocess.check_output(command)
+            # The peers' interpreters take cfdb's nDCG from this checkout.
+            root = {"PYTHONPATH": str(Path(__file__).parents[1])}
+            output = subprocess.check_output(command, env=os.environ | root)
             kept.parent.mkdir(parents=True, exist_ok=True)
             kept.write_bytes(output)
         return json.loads(kept.read_text())

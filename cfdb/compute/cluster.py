@@ -1,4 +1,4 @@
-"""A neighbor search spread over a Dask cluster, one task per block of rows."""
+"""A neighbor search on a Dask cluster, one task per block of rows."""
 
 import warnings
 from collections.abc import Callable

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from scipy.linalg import eigh
 
 from cfdb.compute.matrices import Floats
-from cfdb.compute.threads import map_in_threads
 from cfdb.compute.variational import Factorization, Side
 
 _PAIRS_PER_BLOCK = 50_000
@@ -23,7 +22,7 @@ class Factors:
 
         sum((rating - factors)^2 + dot(item_variances[i], v^2)) + dot(precision, (v - prior)^2)
 
-    where the variances keep little-known items from being taken at their word.
+    where the variances regularize it most where the items are little known.
     """
 
     item_offsets: Floats
@@ -60,8 +59,8 @@ class Factors:
         )
 
     @classmethod
-    def of_fit(cls, fit: Factorization, mean: float, spread: float) -> Self:
-        """The fit to (rating - mean) / spread, back on the scale of the ratings."""
+    def of_fit(cls, fit: Factorization, mean: float, std: float) -> Self:
+        """The fit to (rating - mean) / std, back on the scale of the ratings."""
         users, items = fit.users, fit.items
         priors = users.features @ users.coefficients
         # Less is known about a newcomer, whose prior mean could be that of any user.
@@ -77,17 +76,17 @@ class Factors:
             vectors: Floats = means[..., 1:] @ item_basis[:, 1:].T + item_basis[:, 0]
             return vectors
 
-        to_user_vectors: Floats = spread * user_basis.T
+        to_user_vectors: Floats = std * user_basis.T
         new_item = (items.newcomer @ items.coefficients).astype(np.float64)
         factor_basis = item_basis * (np.arange(items.size) > 0)
         return cls(
-            item_offsets=mean + spread * items.means[:, 0].astype(np.float64),
+            item_offsets=mean + std * items.means[:, 0].astype(np.float64),
             item_vectors=item_vectors(items.means),
             item_variances=_variances(items, factor_basis),
             user_vectors=users.means @ to_user_vectors,
             user_priors=priors @ to_user_vectors,
             precision=precision(users.prior_covariance),
-            new_item_offset=float(mean + spread * new_item[0]),
+            new_item_offset=float(mean + std * new_item[0]),
             new_item_vector=item_vectors(new_item),
             new_item_variance=np.diag(factor_basis @ items.prior_covariance @ factor_basis.T),
             new_user_vector=users.newcomer @ users.coefficients @ to_user_vectors,
@@ -98,13 +97,10 @@ class Factors:
     def predict(self, users: NDArray[np.integer], items: NDArray[np.integer]) -> Floats:
         """factors(u, i) for each pair, not clipped."""
         predicted: Floats = self.item_offsets[items]
-
-        def add_products(start: int) -> None:
+        for start in range(0, len(users), _PAIRS_PER_BLOCK):
             block = slice(start, start + _PAIRS_PER_BLOCK)
             vectors = self.user_vectors[users[block]], self.item_vectors[items[block]]
             predicted[block] += np.einsum("pk,pk->p", *vectors)
-
-        map_in_threads(add_products, range(0, len(users), _PAIRS_PER_BLOCK))
         return predicted
 
 

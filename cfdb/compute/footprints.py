@@ -4,38 +4,20 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from cfdb.compute.matrices import Singles, marks, with_values
-
-_POWER_ITERATIONS = 3
-_SPARE_DIRECTIONS = 8
+from cfdb.compute.matrices import Singles, leading_axes, with_values
 
 
 def main_directions(matrix: csr_array, count: int) -> Singles:
-    """Up to `count` right singular vectors, as columns, strongest first.
-
-    Seeded subspace iteration (Halko, Martinsson and Tropp 2011). Directions that hold only
-    rounding noise are left out.
-    """
-    width = min(count + _SPARE_DIRECTIONS, *matrix.shape)
-    basis = np.random.default_rng(0).standard_normal((matrix.shape[1], width), np.float32)
-    for _ in range(_POWER_ITERATIONS):
-        basis = np.linalg.qr(matrix.T @ (matrix @ basis)).Q
-    images = matrix @ basis
-    energies, rotation = np.linalg.eigh(images.T @ images)
-    strong = rotation[:, energies > 1e-5 * energies.max(initial=0)]
-    return np.ascontiguousarray(basis @ strong[:, ::-1][:, :count])
-
-
-def _counts(matrix: csr_array) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    return np.diff(matrix.indptr), np.bincount(matrix.indices, minlength=matrix.shape[1])
+    """Up to `count` right singular vectors, as columns, strongest first."""
+    return leading_axes(lambda axes: matrix.T @ (matrix @ axes), matrix.shape[1], count)
 
 
 def faded_marks(matrix: csr_array) -> csr_array:
     """A mark per rating, fainter for busy users and items so that they do not drown the rest."""
-    per_row, per_column = _counts(matrix)
+    per_row = np.diff(matrix.indptr)
+    per_column = np.bincount(matrix.indices, minlength=matrix.shape[1])
     rows, columns = (np.maximum(n, 1).astype(np.float32) ** -0.25 for n in (per_row, per_column))
     return with_values(matrix, np.repeat(rows, per_row) * columns[matrix.indices])
 
@@ -57,21 +39,12 @@ class Footprints:
         """The features of each row, and those of a newcomer, which empty rows get too.
 
         Feature 0 is the constant 1. The others are standardized: the directions, strongest first,
-        then how active the row is and how active its partners are.
+        then how active the row is.
         """
-        per_row, per_column = _counts(matrix)
+        per_row = np.diff(matrix.indptr)
         active = per_row > 0
         activity = np.log1p(per_row, dtype=np.float32)
-        partners = marks(matrix) @ np.log1p(per_column, dtype=np.float32)
-        features = np.column_stack(
-            [
-                np.ones_like(activity),
-                self._positions(matrix),
-                activity,
-                activity**2,
-                (partners / np.maximum(per_row, 1)).astype(np.float32),
-            ]
-        )
+        features = np.column_stack([np.ones_like(activity), self._positions(matrix), activity])
         for column in features.T[1:]:
             values = column[active].astype(np.float64)
             varies = values.std() > 1e-4 * np.abs(values).max()

@@ -6,24 +6,29 @@ A user's agreement, from -1 to 1, is that with the group that suits them best.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import ndtr
 
-from cfdb.compute.matrices import Floats, Indices, Singles, marks, with_values
+from cfdb.compute.matrices import Floats, Indices, Singles, leading_axes, marks, with_values
 from cfdb.compute.ratings import Ratings
-from cfdb.compute.taste_map import DAMPING, fame_rank, leading_axes
+from cfdb.compute.taste_map import DAMPING, fame_rank
 
-MIN_RATINGS = 10
-MIN_USERS = 20
-AXES = 6
-# A smaller following does not make a group: a few contrarians agree with each other too.
-MIN_GROUP_SHARE = 0.1
-# A gray sheep's agreement is below this share of the median user's.
-GRAY_SHARE = 0.4
-# Where the median user's agreement is lower, no group predicts anyone and nobody stands out.
-MIN_TYPICAL = 0.25
+
+class GraySheepConfig(NamedTuple):
+    """These define the term, and are chosen by judgment."""
+
+    min_ratings: int = 10  # That a user needs to be judged,
+    min_users: int = 20  # and how many such users there must be.
+    axes: int = 6  # Of taste, each with a group on either side.
+    min_group_share: float = 0.1  # A few contrarians agree with each other too, but are no group.
+    gray_share: float = 0.4  # A gray sheep's agreement is below this share of the median user's.
+    min_typical: float = 0.25  # Where the median is lower, no group predicts anyone.
+
+
+CONFIG = GraySheepConfig()
 
 
 @dataclass(frozen=True)
@@ -43,8 +48,8 @@ def find_gray_sheep(ratings: Ratings) -> GraySheep:
     or only likes, it is how high the group ranks the user's items: 0 is chance and 1 the top."""
     ratings = ratings.clipped()
     sizes = np.diff(ratings.by_user.indptr)
-    judged = np.flatnonzero(sizes >= MIN_RATINGS)
-    if len(judged) < MIN_USERS:
+    judged = np.flatnonzero(sizes >= CONFIG.min_ratings)
+    if len(judged) < CONFIG.min_users:
         return GraySheep(np.empty(0, np.int32), np.empty(0), np.empty(0), 0.0)
     if ratings.implicit or np.ptp(ratings.values) == 0:
         opinions, agree = marks(ratings.by_user), _choice_agreement
@@ -61,13 +66,13 @@ def find_gray_sheep(ratings: Ratings) -> GraySheep:
     # Whoever rates everything alike has no correlation, and the baseline predicts them exactly.
     known = np.isfinite(agreement)
     typical = float(np.median(agreement[known])) if known.any() else 0.0
-    gray = (agreement < GRAY_SHARE * typical) & (typical >= MIN_TYPICAL)
-    scores = ndtr((GRAY_SHARE * typical - agreement[gray]) / noise[gray])
+    gray = (agreement < CONFIG.gray_share * typical) & (typical >= CONFIG.min_typical)
+    scores = ndtr((CONFIG.gray_share * typical - agreement[gray]) / noise[gray])
     return GraySheep(judged[gray].astype(np.int32), scores, agreement[gray], typical)
 
 
 def _deviations(by_user: csr_array) -> csr_array:
-    """Each rating less its user's mean, in units of the overall spread."""
+    """Each rating less its user's mean, in units of the overall standard deviation."""
     sizes = np.diff(by_user.indptr)
     means = by_user.sum(axis=1) / np.maximum(sizes, 1)
     values = (by_user.data - np.repeat(means, sizes)) / by_user.data.std()
@@ -77,11 +82,13 @@ def _deviations(by_user: csr_array) -> csr_array:
 def _groups(opinions: csr_array) -> Singles:
     """Users by groups, 1 for a member."""
     scale = 1 / (np.diff(opinions.indptr).astype(np.float32)[:, None] + DAMPING)
-    axes = leading_axes(lambda x: opinions.T @ (scale * (opinions @ x)), opinions.shape[1], AXES)
+    axes = leading_axes(
+        lambda x: opinions.T @ (scale * (opinions @ x)), opinions.shape[1], CONFIG.axes
+    )
     lean = np.sqrt(scale) * (opinions @ axes)
     lean /= np.sqrt((lean**2).mean(axis=0)) + 1e-9
     members = np.column_stack([np.ones(len(lean)), lean > 0.5, lean < -0.5]).astype(np.float32)
-    return np.asarray(members[:, members.mean(axis=0) >= MIN_GROUP_SHARE])
+    return np.asarray(members[:, members.mean(axis=0) >= CONFIG.min_group_share])
 
 
 def _rating_agreement(tried: csr_array, others: csr_array) -> Floats:
@@ -89,10 +96,10 @@ def _rating_agreement(tried: csr_array, others: csr_array) -> Floats:
     views = (others.T @ groups) / (marks(others).T @ groups + 3)
     rated = marks(tried)
     sizes = np.diff(tried.indptr)[:, None]
-    view_spread = np.maximum(rated @ views**2 - (rated @ views) ** 2 / sizes, 1e-6)
-    own_spread = tried.power(2).sum(axis=1)
-    own_spread[own_spread < 1e-9] = np.nan
-    return np.asarray((tried @ views / np.sqrt(view_spread)).max(axis=1) / np.sqrt(own_spread))
+    view_squares = np.maximum(rated @ views**2 - (rated @ views) ** 2 / sizes, 1e-6)
+    own_squares = tried.power(2).sum(axis=1)
+    own_squares[own_squares < 1e-9] = np.nan
+    return np.asarray((tried @ views / np.sqrt(view_squares)).max(axis=1) / np.sqrt(own_squares))
 
 
 def _choice_agreement(tried: csr_array, others: csr_array) -> Floats:

@@ -8,7 +8,7 @@ from cfdb.compute.footprints import faded_marks, main_directions
 from cfdb.compute.matrices import marks
 from cfdb.compute.ranking_trial import hold_out
 from cfdb.compute.ratings import Ratings
-from cfdb.compute.variational import MAX_COORDINATES
+from cfdb.compute.variational import FACTORS
 
 # SQL scores this many of the most liked items.
 CANDIDATES = 500
@@ -17,7 +17,8 @@ CANDIDATES = 500
 def implicit_factors(by_user: csr_array) -> Factors:
     """A user's vector is the plain sum of the vectors of the items in their history."""
     used = faded_marks(by_user)
-    directions = main_directions(used, MAX_COORDINATES)
+    # Spare directions make those that are kept converge sooner.
+    directions = main_directions(used, FACTORS.max_coordinates + 8)[:, : FACTORS.max_coordinates]
     # Fading the weak directions makes the result insensitive to how many are kept.
     strengths = np.linalg.norm(used @ directions, axis=0)
     item_vectors = (directions * strengths**0.25).astype(np.float64)

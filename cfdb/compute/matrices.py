@@ -1,5 +1,6 @@
 """Array types, and small changes to sparse matrices, that the numeric code shares."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,3 +31,15 @@ def first_in_rows(matrix: csr_array, keys: NDArray[Any], limits: NDArray[Any] | 
     kept = np.sort(order[np.arange(matrix.nnz) - matrix.indptr[rows] < limits[rows]])
     starts = np.append(0, np.cumsum(limits))
     return csr_array((matrix.data[kept], matrix.indices[kept], starts), shape=matrix.shape)
+
+
+def leading_axes(multiply: Callable[[Singles], Singles], size: int, count: int) -> Singles:
+    """Roughly the top `count` eigenvectors of a symmetric operator, as columns, strongest first.
+
+    Three steps of seeded subspace iteration (Halko, Martinsson and Tropp 2011). Axes that hold
+    only rounding noise are left out.
+    """
+    axes = np.random.default_rng(0).standard_normal((size, count), np.float32)
+    for _ in range(3):
+        axes, strengths = np.linalg.svd(multiply(axes), full_matrices=False)[:2]
+    return np.ascontiguousarray(axes[:, strengths > 1e-5 * strengths.max(initial=0)])

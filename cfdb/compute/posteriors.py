@@ -53,7 +53,7 @@ def update_posteriors(
     run_sums, run_rated = np.empty(width, np.float32), np.empty(size, np.float32)
     sums, rated = np.empty(width), np.empty(size)
     gram, covariance = np.empty((size, size)), np.empty((size, size))
-    target, pull, mean = np.empty(size), np.empty(size), np.empty(size)
+    target, right_side, mean = np.empty(size), np.empty(size), np.empty(size)
     for row in range(len(moments)):
         sums[:] = 0
         rated[:] = 0
@@ -91,16 +91,16 @@ def update_posteriors(
         gram[0, 0] = total_weight
 
         for a in range(size):
-            pulled = weights[row] * target[a]
+            term = weights[row] * target[a]
             for b in range(size):
                 covariance[a, b] = weights[row] * gram[a, b] + prior_precision[a, b]
-                pulled += prior_precision[a, b] * prior_means[row, b]
-            pull[a] = pulled
+                term += prior_precision[a, b] * prior_means[row, b]
+            right_side[a] = term
         _invert(covariance, mean)
         for a in range(size):
             estimate = 0.0
             for b in range(size):
-                estimate += covariance[a, b] * pull[b]
+                estimate += covariance[a, b] * right_side[b]
             moments[row, a] = mean[a] = estimate
 
         cell = size

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from cfdb.compute.matrices import Indices, Singles
+from cfdb.compute.heaps import Heaps, Quota, empty_heaps, offer, sort_best_first
+from cfdb.compute.matrices import Singles
 from cfdb.compute.threads import compiled, map_in_threads
 
 Rows = tuple[NDArray[np.uint64], NDArray[np.uint32], Singles]
@@ -27,12 +28,13 @@ def top_of_product(left: csr_array, right: csr_array, k: int, skip: csr_array) -
     Each row is stored best first, ties by column.
     """
     count, width = left.shape[0], right.shape[1]
-    columns, values = np.zeros((count, k), np.int32), np.zeros((count, k), np.float32)
-    factors = _rows(left), _rows(right), _rows(skip)
-    map_in_threads(lambda first: _select(first, *factors, width, columns, values), range(TASKS))
-    found = values > 0
+    heaps, factors = empty_heaps(count, Quota(k)), (_rows(left), _rows(right), _rows(skip))
+    map_in_threads(lambda first: _select(first, *factors, width, heaps), range(TASKS))
+    sort_best_first(heaps)
+    found = heaps.scores > 0
     starts = np.append(0, np.cumsum(found.sum(axis=1)))
-    return csr_array((values[found], columns[found], starts), shape=(count, width))
+    values = heaps.scores[found].astype(np.float32)
+    return csr_array((values, heaps.indices[found], starts), shape=(count, width))
 
 
 def _rows(matrix: csr_array) -> Rows:
@@ -53,14 +55,12 @@ def _accumulate(first: int, left: Rows, right: Rows, product: Singles) -> None:
 
 
 @compiled
-def _select(
-    first: int, left: Rows, right: Rows, skip: Rows, width: int, best: Indices, scores: Singles
-) -> None:
+def _select(first: int, left: Rows, right: Rows, skip: Rows, width: int, heaps: Heaps) -> None:
     (starts, links, factors), (right_starts, columns, values) = left, right
     sums = np.zeros(width, np.float32)
     last_row = np.full(width, -1, np.int32)
     touched = np.empty(width + 1, np.uint32)
-    for row in range(first, len(best), TASKS):
+    for row in range(first, len(heaps.scores), TASKS):
         count = 0
         for entry in range(starts[row], starts[row + 1]):
             link, factor = links[entry], factors[entry]
@@ -72,16 +72,7 @@ def _select(
                 last_row[column] = row
         for cell in range(skip[0][row], skip[0][row + 1]):
             sums[skip[1][cell]] = 0
-        top, top_scores = best[row], scores[row]
         for column in touched[:count]:
-            score, place = sums[column], len(top)
+            if sums[column] >= heaps.scores[row, 0]:
+                offer(heaps, row, sums[column], column)
             sums[column] = 0
-            while place and (
-                score > top_scores[place - 1]
-                or (score == top_scores[place - 1] and column < top[place - 1])
-            ):
-                place -= 1
-                if place + 1 < len(top):
-                    top[place + 1], top_scores[place + 1] = top[place], top_scores[place]
-            if place < len(top):
-                top[place], top_scores[place] = column, score

@@ -1,6 +1,6 @@
 """How likely each user's choice of items is to have been drawn by lot.
 
-A profile is described by its reach (how its items spread from the famous to the obscure) and by
+A profile is described by its reach (how its items range from the famous to the obscure) and by
 its taste (how much its items belong together, beyond being equally famous). People differ in both,
 so the population is fitted as a mixture over a grid of reaches and strengths of taste. A script
 that draws items by lot has some reach, but no taste.

@@ -51,7 +51,7 @@ class _Index(NamedTuple):
 class _Scratch(NamedTuple):
     """The state of the search for one row's neighbors."""
 
-    spread: Floats  # its value of each popular feature, times the weight
+    dense_row: Floats  # its value of each popular feature, times the weight
     met_by: Indices  # for every row, the last to meet it
     met: NDArray[np.uint32]  # rows that were met and are not offered yet,
     dots: Floats  # their dot products so far
@@ -123,24 +123,24 @@ def _solve(index: _Index, rows: Indices, heaps: Heaps) -> None:
         np.empty(count),
         np.empty(count),
     )
-    spread, rare_dots = scratch.spread, np.empty(count)
+    dense_row, rare_dots = scratch.dense_row, np.empty(count)
     for place, row in enumerate(rows):
         first, last = np.int64(popular.starts[row]), np.int64(popular.starts[row + 1])
         per_bit = np.zeros(MASK_BITS)
         for entry in range(first, last):
             feature = popular.indices[entry]
-            spread[feature] = popular.values[entry] * index.popular_weights[feature]
-            per_bit[feature % MASK_BITS] += abs(spread[feature]) * index.popular.peak
+            dense_row[feature] = popular.values[entry] * index.popular_weights[feature]
+            per_bit[feature % MASK_BITS] += abs(dense_row[feature]) * index.popular.peak
         size, most_per_bit = index.sizes[row], per_bit.max()
         scratch.met_by[row] = row
         met = _meet_by_rare_features(index, row, scratch, rare_dots)
         _offer_met(index, scratch, met, size, heaps, place)
         for entry in range(last - 1, first - 1, -1):
             feature, rest, mask = popular.indices[entry], popular.rests[entry], popular.masks[entry]
-            query = Query(size, spread[feature], rest, mask, most_per_bit)
+            query = Query(size, dense_row[feature], rest, mask, most_per_bit)
             _search_feature(index, scratch, feature, query, row, heaps, place)
         for entry in range(first, last):
-            spread[popular.indices[entry]] = 0
+            dense_row[popular.indices[entry]] = 0
 
 
 @compiled
@@ -168,16 +168,16 @@ def _offer_met(
 ) -> None:
     """Adds the popular features to the dot products of the listed rows, and offers those."""
     starts, features, values = index.popular.by_row[:3]
-    spread, met, dots = scratch.spread, scratch.met, scratch.dots
+    dense_row, met, dots = scratch.dense_row, scratch.met, scratch.dots
     # First entries go first, in a loop so short that the rows are fetched from memory together.
     for number in range(count):
         entry = starts[met[number]]
         if entry < starts[met[number] + 1]:
-            dots[number] += values[entry] * spread[features[entry]]
+            dots[number] += values[entry] * dense_row[features[entry]]
     for number in range(count):
         other, dot = met[number], dots[number]
         for entry in range(np.uint64(starts[other] + 1), np.uint64(starts[other + 1])):
-            dot += values[entry] * spread[features[entry]]
+            dot += values[entry] * dense_row[features[entry]]
         offer(heaps, place, score(index.formula, dot, size, scratch.sizes[number]), other)
 
 

@@ -3,20 +3,21 @@
 For a user with n ratings, the score of item j is the sum of three terms:
 
     sum(signal(r_i) * weights[i, j])
-                 over the MAX_HISTORY rated items i of highest signal, ties by id
+                 over the `max_history` rated items i of highest signal, ties by id
     user * sum(s(u, v) * liking(r_vj)) / sum(s(u, v))
                  over the user's neighbors v, all of whom count in the divisor
     (popular + newcomer / max(n, 1)) * likes(j) / number of users
-                 for the POPULAR_ITEMS most liked items, ties by id
+                 for the `popular_items` most liked items, ties by id
 
 With p = (r - low) / (high - low) clipped to [0, 1], or 1 when the scale is a single value,
-signal(r) = p ^ SIGNAL_POWER and liking(r) = (p - 0.25) / 0.75. For implicit counts both are
+signal(r) = p ^ signal_power and liking(r) = (p - 0.25) / 0.75. For implicit counts both are
 ln(1 + count). Items without a positive score are left to the baseline's filler.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, eye_array, hstack, vstack
@@ -28,20 +29,21 @@ from cfdb.compute.ranking_trial import Trial, hold_out
 from cfdb.compute.ratings import Ratings
 from cfdb.compute.threads import one_blas_thread
 
-MAX_HISTORY = 300
-POPULAR_ITEMS = 200
-NEIGHBORS = 50
-COSINE_SHRINKAGE = 10.0
-JACCARD_SHRINKAGE = 10.0
-# Serving reads every rating of every neighbor, so that term must be cheap and gain this share.
-MAX_MEAN_HISTORY_FOR_NEIGHBORS = 50
-NEIGHBOR_GAIN = 0.005
-# The spectrum is scaled so that noise has eigenvalues near 1.
-FIRST_PENALTY = 2.0
-PENALTY_STEP = 1.4
 
-# The weights that are tried for each term. The search starts from, and leans toward, START.
-LADDERS = {
+class RankingBlendConfig(NamedTuple):
+    max_history: int = 300  # Cost cap: rated items that SQL reads weights for.
+    popular_items: int = 200  # Cost cap, as in SQL.
+    # Cost caps: serving reads every rating of every neighbor, so that term is tried only where
+    # histories are this short on average, and must raise the nDCG by this share.
+    max_mean_history: int = 50
+    neighbor_gain: float = 0.005
+    first_penalty: float = 2.0  # Where the search starts; noise has eigenvalues near 1.
+    penalty_step: float = 1.4  # Cost cap: the ratio between the penalties tried.
+
+
+BLEND = RankingBlendConfig()
+# The weights tried for each term. The search starts from, and leans toward, the fitted START.
+GRIDS = {
     "tail": (0, 0.25, 1, 2, 4, 8, 32),
     "newcomer": (0, 0.1, 0.25, 0.5, 1, 2, 4, 16),
     "popular": (0, 0.05, 0.1, 0.25, 0.5, 1, 2, 8),
@@ -70,34 +72,30 @@ class RankingModel:
 
 def learn_ranking(
     ratings: Ratings,
-    progress: Callable[[float], None] | None = None,
-    neighborhood: Neighborhood | None = None,
+    neighborhood: Neighborhood | None,
+    progress: Callable[[float], None] = lambda share: None,
 ) -> RankingModel:
-    """`progress` is told the share of the work that is done."""
-    report = progress or (lambda share: None)
-    neighborhood = neighborhood or Neighborhood(
-        "jaccard" if ratings.implicit else "cosine", NEIGHBORS, COSINE_SHRINKAGE
-    )
+    """Without a neighborhood, `user` is 0. `progress` is told the share of the work done."""
     size = head_size(len(ratings))
     # Two thirds of the head give the same settings at a third of the cost.
     penalty, blend, ndcg, baseline_ndcg = _validate(ratings, 2 * size // 3, neighborhood)
     if ndcg <= baseline_ndcg:
-        report(1.0)
+        progress(1.0)
         nothing = csr_array((ratings.shape[1],) * 2, dtype=np.float32)
         return RankingModel(nothing, 0.0, 1.0, 0.0, ndcg, baseline_ndcg)
-    report(0.6)
+    progress(0.6)
     fit = LinearFit(ratings, size)
     weights = fit.head_weights(penalty)
     if blend["tail"]:
         weights += blend["tail"] * fit.tail_weights()
-    report(1.0)
+    progress(1.0)
     return RankingModel(
         weights, blend["user"], blend["popular"], blend["newcomer"], ndcg, baseline_ndcg
     )
 
 
 def _validate(
-    ratings: Ratings, size: int, neighborhood: Neighborhood
+    ratings: Ratings, size: int, neighborhood: Neighborhood | None
 ) -> tuple[float, dict[str, float], float, float]:
     """The penalty, the weight of each term, their nDCG and the baseline's."""
     trial = hold_out(ratings)
@@ -105,7 +103,7 @@ def _validate(
         return 0.0, BASELINE, 0.0, 0.0
     fit = LinearFit(trial.training, size)
     histories = signals(trial.histories)
-    histories = first_in_rows(histories, -histories.data, MAX_HISTORY)
+    histories = first_in_rows(histories, -histories.data, BLEND.max_history)
     penalty = _choose_penalty(fit, trial, histories)
 
     # Each term is a product with a row per case.
@@ -114,7 +112,7 @@ def _validate(
         "tail": _per_case(histories @ fit.tail_weights()),
         **_popular_terms(trial),
     }
-    if neighborhood.k and len(ratings) <= MAX_MEAN_HISTORY_FOR_NEIGHBORS * ratings.shape[0]:
+    if neighborhood and len(ratings) <= BLEND.max_mean_history * ratings.shape[0]:
         votes = user_votes(trial.training, trial.histories.by_user, trial.users, neighborhood)
         terms["user"] = _per_case(votes)
     right = vstack([right for _, right in terms.values()], format="csr")
@@ -126,28 +124,28 @@ def _validate(
         return trial.ndcg_of_product(left, right)
 
     with one_blas_thread():  # set once, not for each of the many products
-        blend, ndcg = _choose_blend(quality, [name for name in LADDERS if name in terms])
+        blend, ndcg = _choose_blend(quality, [name for name in GRIDS if name in terms])
     # The final fit has more ratings to go on, so it needs less of a penalty.
     penalty *= len(trial.training) / len(ratings)
     return penalty, blend, float(ndcg.mean()), float(quality(BASELINE).mean())
 
 
 def _choose_penalty(fit: LinearFit, trial: Trial, histories: csr_array) -> float:
-    """Climbs a geometric ladder, then takes the top of the parabola through the best three."""
+    """Climbs a geometric grid, then takes the top of the parabola through the best three."""
     projected = fit.project(histories[: trial.whole])
 
     @cache
-    def quality(rung: int) -> float:
-        scores = fit.dense_scores(projected, FIRST_PENALTY * PENALTY_STEP**rung)
+    def quality(point: int) -> float:
+        scores = fit.dense_scores(projected, BLEND.first_penalty * BLEND.penalty_step**point)
         return float(trial.ndcg_of_scores(scores, fit.head).mean())
 
-    rung = 0
+    point = 0
     for step in (1, -1):
-        while abs(rung) < 10 and quality(rung + step) > quality(rung):
-            rung += step
-    below, best, above = quality(rung - 1), quality(rung), quality(rung + 1)
+        while abs(point) < 10 and quality(point + step) > quality(point):
+            point += step
+    below, best, above = quality(point - 1), quality(point), quality(point + 1)
     shift = (above - below) / (4 * best - 2 * (above + below)) if best > max(below, above) else 0
-    return float(FIRST_PENALTY * PENALTY_STEP ** (rung + shift))
+    return float(BLEND.first_penalty * BLEND.penalty_step ** (point + shift))
 
 
 def _choose_blend(
@@ -156,19 +154,19 @@ def _choose_blend(
     """Moves one weight at a time, and only for a gain larger than its standard error."""
     blend, best = START, quality(START)
     for name in names:
-        ladder = LADDERS[name]
-        origin = ladder.index(blend[name])
-        for rungs in (ladder[origin + 1 :], ladder[:origin][::-1]):
+        grid = GRIDS[name]
+        origin = grid.index(blend[name])
+        for direction in (grid[origin + 1 :], grid[:origin][::-1]):
             reached = best.mean()
-            for weight in rungs:
+            for weight in direction:
                 tried = quality(blend | {name: weight})
                 if tried.mean() < reached:
                     break
                 reached, gains = tried.mean(), tried - best
-                price = NEIGHBOR_GAIN * best.mean() if name == "user" and not blend[name] else 0
-                if gains.mean() > price + gains.std() / np.sqrt(len(gains)):
+                margin = BLEND.neighbor_gain if name == "user" and not blend[name] else 0
+                if gains.mean() > margin * best.mean() + gains.std() / np.sqrt(len(gains)):
                     blend, best = blend | {name: weight}, tried
-            if blend[name] != ladder[origin]:
+            if blend[name] != grid[origin]:
                 break
     return blend, best
 
@@ -182,7 +180,7 @@ def _popular_terms(trial: Trial) -> dict[str, tuple[csr_array, csr_array]]:
     user_count, item_count = trial.training.shape
     likes = np.bincount(trial.training.items[trial.training.liked], minlength=item_count)
     shares = csr_array(likes[None, :] / user_count, dtype=np.float32)
-    shares = first_in_rows(shares, -shares.data, POPULAR_ITEMS)
+    shares = first_in_rows(shares, -shares.data, BLEND.popular_items)
     lengths = np.diff(trial.histories.by_user.indptr)[:, None]
     return {
         "popular": (csr_array(np.ones(lengths.shape)), shares),

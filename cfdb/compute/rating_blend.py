@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,18 +10,20 @@ from scipy.sparse import csr_array
 
 from cfdb.compute.factors import Factors
 from cfdb.compute.implicit_factors import beats_popularity, implicit_factors
-from cfdb.compute.matrices import Floats, with_values
+from cfdb.compute.matrices import Floats, marks, with_values
 from cfdb.compute.ratings import Ratings
 from cfdb.compute.validation import held_out
-from cfdb.compute.variational import Factorization
+from cfdb.compute.variational import FACTORS, Factorization
 
-_VALIDATION_SHARE = 0.1
-_MAX_VALIDATION = 30_000
-_FIRST_SWEEPS = 11
-_FINAL_SWEEPS = 6
-# The item neighbors have seen the held-out ratings, so validation overrates them.
-_MAX_ITEM_WEIGHT = 0.5
 
+class RatingBlendConfig(NamedTuple):
+    held_out_share: float = 0.1  # By convention.
+    max_held_out: int = 30_000  # Cost cap.
+    # Fitted: the item neighbors have seen the held-out ratings, so validation overrates them.
+    max_item_weight: float = 0.5
+
+
+BLEND = RatingBlendConfig()
 Predictor = Callable[[NDArray[np.integer], NDArray[np.integer]], Floats]
 
 
@@ -42,13 +45,13 @@ class RatingModel:
     w_item: float = 0.0
     beats_baseline: bool = False
     # The standard deviation of the ratings, or 1 if they have none: the unit of a difference.
-    spread: float = 1.0
+    std: float = 1.0
 
 
 def learn_rating_model(
     ratings: Ratings,
     damping: float,
-    progress: Callable[[float], None] | None = None,
+    progress: Callable[[float], None] = lambda share: None,
     *,
     item_neighbors: csr_array | None = None,
     neighbor_damping: float = 0.0,
@@ -63,30 +66,30 @@ def learn_rating_model(
     if ratings.implicit:
         better = beats_popularity(ratings)
         return RatingModel(implicit_factors(ratings.by_user), beats_baseline=better)
-    held = held_out(ratings, min(_VALIDATION_SHARE, _MAX_VALIDATION / len(ratings)))
+    held = held_out(ratings, min(BLEND.held_out_share, BLEND.max_held_out / len(ratings)))
     if held.all():
         held[:] = False
     everything = ratings.clipped().by_user
-    mean, spread = float(everything.data.mean()), float(everything.data.std()) or 1.0
+    mean, std = float(everything.data.mean()), float(everything.data.std()) or 1.0
 
     def standardized(matrix: csr_array) -> csr_array:
-        return with_values(matrix, ((matrix.data - mean) / spread).astype(np.float32))
+        return with_values(matrix, ((matrix.data - mean) / std).astype(np.float32))
 
     def run(sweeps: range) -> Factors:
         for sweep in sweeps:
             fit.sweep()
-            if progress:
-                progress((sweep + 1) / (_FIRST_SWEEPS + _FINAL_SWEEPS))
-        return Factors.of_fit(fit, mean, spread)
+            progress((sweep + 1) / last)
+        return Factors.of_fit(fit, mean, std)
 
-    training = ratings.take(~held)
-    fit = Factorization(standardized(training.clipped().by_user))
-    factors, answers = run(range(_FIRST_SWEEPS)), ratings.take(held)
+    first, last = FACTORS.validation_sweeps, FACTORS.validation_sweeps + FACTORS.final_sweeps
+    training, answers = ratings.take(~held), ratings.take(held)
     answers = answers.take(np.lexsort((answers.items, answers.users)))
+    fit = Factorization(standardized(training.clipped().by_user))
+    factors = run(range(first))
     blend = _validate(factors, training, answers, damping, item_neighbors, neighbor_damping)
     del training
     fit.observe(standardized(everything))
-    return RatingModel(run(range(_FIRST_SWEEPS, _FIRST_SWEEPS + _FINAL_SWEEPS)), *blend, spread)
+    return RatingModel(run(range(first, last)), *blend, std)
 
 
 def _validate(
@@ -98,7 +101,7 @@ def _validate(
     neighbor_damping: float,
 ) -> tuple[float, float, bool]:
     """w_factors, w_item and beats_baseline."""
-    baseline = fit_baseline(training.by_user, damping)
+    baseline = fit_baseline(training, damping)
     pairs, truth = (answers.users, answers.items), answers.values
     plain, learned = baseline(*pairs), factors.predict(*pairs)
     w_factors = _best_weight(learned - plain, truth - plain)
@@ -110,7 +113,7 @@ def _validate(
     if item_neighbors is not None:
         known = training.clipped().by_user
         votes = item_votes(blended, known, answers, item_neighbors, neighbor_damping)
-        w_item = min(_best_weight(votes, truth - blended(*pairs)), _MAX_ITEM_WEIGHT)
+        w_item = min(_best_weight(votes, truth - blended(*pairs)), BLEND.max_item_weight)
     clipped = np.clip([learned, plain], training.low, training.high)
     learned_error, plain_error = ((clipped - truth) ** 2).sum(axis=1)
     return w_factors, w_item, bool(learned_error < plain_error)
@@ -125,18 +128,13 @@ def _ratio(sums: Floats, divisors: Floats) -> Floats:
     return sums / np.where(divisors > 0, divisors, 1)
 
 
-def fit_baseline(by_user: csr_array, damping: float) -> Predictor:
-    """The mean and the damped biases, from the raw values as in SQL."""
-    mean = by_user.data.mean()
-    deviations = with_values(by_user, by_user.data - mean)
-    user_biases, item_biases = (
-        _ratio(deviations.sum(axis=axis), counts.astype(np.float64) + damping)
-        for axis, counts in [
-            (1, np.diff(by_user.indptr)),
-            (0, np.bincount(by_user.indices, minlength=by_user.shape[1])),
-        ]
-    )
-    return lambda users, items: mean + user_biases[users] + item_biases[items]
+def fit_baseline(ratings: Ratings, damping: float) -> Predictor:
+    """As in SQL: the mean leaves out ratings a whole width off the scale, and biases do not."""
+    matrix, low, high = ratings.by_user, ratings.low, ratings.high
+    mean = matrix.data.mean(where=(2 * low - high <= matrix.data) & (matrix.data <= 2 * high - low))
+    deviations, counts = with_values(matrix, matrix.data - mean), marks(matrix)
+    by_item, by_user = (_ratio(deviations.sum(axis), counts.sum(axis) + damping) for axis in (0, 1))
+    return lambda users, items: mean + by_user[users] + by_item[items]
 
 
 def item_votes(

@@ -8,6 +8,7 @@ vote than their lots explain. Neither times nor ids are read, as both are easy t
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,25 +20,29 @@ from cfdb.compute.profiles import BEST_SELLER_RANK, Lotteries, fit_lotteries
 from cfdb.compute.ratings import Ratings
 from cfdb.compute.taste_map import fame_bands
 
-# Fewer users than this do not show what a real profile looks like.
-MIN_USERS = 100
-MIN_PROFILE = 2
-MIN_GANG = 4
-# A rating within this share of the scale from either end is a vote.
-END_WIDTH = 0.05
-# Evidence is a log likelihood ratio. A gang is listed when its evidence exceeds the logarithm of
-# the number of votes tried, and is clear when it does so by this margin.
-CLEAR_MARGIN = 5.0
-# An item's real audience is a little unlike everyone else, which must not add up to evidence.
-MISFIT = 0.5
-SCREENED_SHARES = (0.1, 0.5, 0.9)
-FIT_STEPS = 30
-AGREED_SHARE = 0.8
-MAX_SHARED = 0.3
-MIN_ASSORTMENT = 10
-ASSORTMENT_SHARE = 0.02
-# People pick an item up to this many times as often as the lottery that fits them best.
-LOTTERY_SLACK = 3
+
+class ShillingConfig(NamedTuple):
+    """Fitted to the attack and purchase benchmarks, but for the cost caps.
+
+    Evidence is a log likelihood ratio. A gang needs the logarithm of the number of votes tried.
+    """
+
+    min_users: int = 100  # Fewer do not show what a real profile looks like.
+    min_profile: int = 2  # Ratings that a user needs to be judged.
+    min_gang: int = 4
+    end_width: float = 0.05  # A rating within this share of the scale from an end is a vote.
+    clear_margin: float = 5.0  # The further evidence that sets a gang aside.
+    misfit: float = 0.5  # Evidence taken off for each member: real audiences are a little odd too.
+    slack: float = 3  # People pick an item up to this many times as often as their lottery.
+    agreed_share: float = 0.8  # Of the members, for an item to be on a common list,
+    list_share: float = 0.3  # and of their ratings, for shared items to make them a club.
+    min_assortment: int = 10  # Items that some of the members share, to make them a branch,
+    assortment_share: float = 0.02  # and those items' share of their ratings.
+    screened_shares: tuple[float, ...] = (0.1, 0.5, 0.9)  # Cost cap: sizes of gang tried first.
+    fit_steps: int = 30  # Cost cap.
+
+
+CONFIG = ShillingConfig()
 
 
 @dataclass(frozen=True)
@@ -68,8 +73,8 @@ def find_suspects(ratings: Ratings) -> Suspects:
     scores = np.zeros(ratings.shape[0])
     clear = np.zeros(ratings.shape[0], np.bool_)
     votes = np.zeros(ratings.shape[0], np.int32)
-    judged = np.flatnonzero(np.diff(ratings.by_user.indptr) >= MIN_PROFILE)
-    if len(judged) >= MIN_USERS:
+    judged = np.flatnonzero(np.diff(ratings.by_user.indptr) >= CONFIG.min_profile)
+    if len(judged) >= CONFIG.min_users:
         for gang in _find_gangs(ratings, judged):
             members = judged[gang.members]
             scores[members], clear[members], votes[members] = gang.scores, gang.clear, gang.vote
@@ -84,11 +89,11 @@ def _find_gangs(ratings: Ratings, judged: NDArray[np.intp]) -> Iterator[_Gang]:
     lotteries = fit_lotteries(profiles)
     ballots = _ballots(profiles, ratings)
     # For a quick look at every vote: each user's evidence, for a few sizes of gang.
-    terms = np.hstack([np.log1p(share * (lotteries.odds - 1)) for share in SCREENED_SHARES])
+    terms = np.hstack([np.log1p(share * (lotteries.odds - 1)) for share in CONFIG.screened_shares])
     screened = (ballots @ terms.astype(np.float32)).max(axis=1)
     turnout = np.diff(ballots.indptr)
     needed = np.log(1 + np.count_nonzero(turnout))
-    candidates = np.flatnonzero((screened > needed / 2) & (turnout >= MIN_GANG))
+    candidates = np.flatnonzero((screened > needed / 2) & (turnout >= CONFIG.min_gang))
 
     free = np.ones(len(judged), np.bool_)
     for vote in candidates[np.argsort(-screened[candidates], kind="stable")]:
@@ -99,8 +104,8 @@ def _find_gangs(ratings: Ratings, judged: NDArray[np.intp]) -> Iterator[_Gang]:
         item = vote // 2
         evidence, scores, mix = _unmix(lotteries.odds_among_raters(item, voters))
         fake = scores > 0.5
-        evidence -= MISFIT * fake.sum()
-        if evidence < needed or fake.sum() < MIN_GANG:
+        evidence -= CONFIG.misfit * fake.sum()
+        if evidence < needed or fake.sum() < CONFIG.min_gang:
             continue
         raters = np.flatnonzero(np.isin(judged, _row(ratings.by_item, item), kind="table") & free)
         dissenters = np.setdiff1d(raters, voters, assume_unique=True)
@@ -114,18 +119,18 @@ def _find_gangs(ratings: Ratings, judged: NDArray[np.intp]) -> Iterator[_Gang]:
         assortment, one_list = _shared_items(profiles[members], item, lotteries, mix)
         if assortment:
             continue
-        clear = evidence > needed + CLEAR_MARGIN and not one_list
+        clear = evidence > needed + CONFIG.clear_margin and not one_list
         if lotteries.rank[item] <= BEST_SELLER_RANK:
             # Praise for a best seller may be cover: name the least known item that they agree on.
             backers = ballots[candidates][:, members].sum(axis=1)
-            agreed = candidates[backers >= AGREED_SHARE * len(members)]
+            agreed = candidates[backers >= CONFIG.agreed_share * len(members)]
             vote = max(agreed, key=lambda each: (each % 2, lotteries.rank[each // 2]))
         yield _Gang(vote, members, scores[fake], clear)
 
 
 def _ballots(profiles: csr_array, ratings: Ratings) -> csr_array:
     """Votes by users. Row `2 * item` holds who pushed the item; the next, who buried it."""
-    width = END_WIDTH * (ratings.high - ratings.low)
+    width = CONFIG.end_width * (ratings.high - ratings.low)
     top = ratings.implicit | (profiles.data >= ratings.high - width)
     cast = np.flatnonzero(top | (profiles.data <= ratings.low + width))
     votes = 2 * profiles.indices[cast] + ~top[cast]
@@ -143,7 +148,7 @@ def _unmix(odds: Floats) -> tuple[float, Floats, Floats]:
     Returns the evidence for the lotteries, each user's chance of being from one, and their mix.
     """
     shares = np.full(odds.shape[1], 0.5 / odds.shape[1])
-    for _ in range(FIT_STEPS):
+    for _ in range(CONFIG.fit_steps):
         likelihoods = 1 - shares.sum() + odds @ shares
         scores = odds @ shares / likelihoods
         # One more user, known to be real, keeps the shares from adding up to 1.
@@ -166,10 +171,10 @@ def _excess_votes(
     """
     odds = lotteries.odds @ mix
     peers = np.flatnonzero(free & (odds >= np.quantile(odds[members], 0.25)))
-    draws = LOTTERY_SLACK * lotteries.sizes[peers] * (lotteries.reaches[item] @ mix)
+    draws = CONFIG.slack * lotteries.sizes[peers] * (lotteries.reaches[item] @ mix)
     by_chance = vote_rate * -np.expm1(-draws)
     voted = np.isin(peers, members)
-    return _unmix((voted / by_chance)[:, None])[0] - MISFIT * np.count_nonzero(voted)
+    return _unmix((voted / by_chance)[:, None])[0] - CONFIG.misfit * np.count_nonzero(voted)
 
 
 def _votes_as_a_bloc(voters: Floats, dissenters: Floats) -> bool:
@@ -193,14 +198,21 @@ def _shared_items(
     """
     counts = np.bincount(profiles.indices, minlength=profiles.shape[1])
     counts[target] = 0
-    expected = LOTTERY_SLACK * profiles.nnz * (lotteries.reaches @ mix)
+    expected = CONFIG.slack * profiles.nnz * (lotteries.reaches @ mix)
     shared = (counts > 1) & (pdtrc(counts - 1, expected) < 0.01)
     shared &= lotteries.rank > BEST_SELLER_RANK
     # The mean of equally famous items makes up for a lottery that fits only roughly.
     band = fame_bands(lotteries.rank)
-    usual = LOTTERY_SLACK * (np.bincount(band, counts) / np.bincount(band))[band]
+    usual = CONFIG.slack * (np.bincount(band, counts) / np.bincount(band))[band]
     held_by = counts / profiles.shape[0]
-    local = shared & (pdtrc(counts - 1, usual) < 0.01) & (held_by > 0.1) & (held_by < AGREED_SHARE)
+    local = (
+        shared
+        & (pdtrc(counts - 1, usual) < 0.01)
+        & (held_by > 0.1)
+        & (held_by < CONFIG.agreed_share)
+    )
     shares = counts / counts.sum()
-    assortment = local.sum() >= MIN_ASSORTMENT and shares[local].sum() > ASSORTMENT_SHARE
-    return bool(assortment), bool(shares[shared].sum() > MAX_SHARED)
+    assortment = (
+        local.sum() >= CONFIG.min_assortment and shares[local].sum() > CONFIG.assortment_share
+    )
+    return bool(assortment), bool(shares[shared].sum() > CONFIG.list_share)

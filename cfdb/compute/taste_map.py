@@ -1,15 +1,12 @@
 """A rough, quick map of which items go together, shared by the detectors."""
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from cfdb.compute.matrices import Floats, Singles
+from cfdb.compute.matrices import Floats, Singles, leading_axes
 
 DIMENSIONS = 16
-POWER_STEPS = 3
 FAME_BANDS = 40
 DAMPING = 10.0
 
@@ -23,16 +20,6 @@ def fame_rank(popularity: Floats) -> Floats:
 def fame_bands(rank: Floats) -> NDArray[np.intp]:
     """Numbers from 0 that equally famous items share."""
     return np.unique(np.floor(FAME_BANDS * np.sqrt(rank)), return_inverse=True)[1]
-
-
-def leading_axes(multiply: Callable[[Singles], Singles], size: int, count: int) -> Singles:
-    """Roughly the top eigenvectors of a symmetric operator, by seeded subspace iteration."""
-    axes = np.random.default_rng(0).standard_normal((size, count), np.float32)
-    for _ in range(POWER_STEPS):
-        image = multiply(axes)
-        strengths, rotation = np.linalg.eigh(image.T @ image)
-        axes = image @ (rotation / np.sqrt(np.abs(strengths) + 1e-12))
-    return axes
 
 
 def item_map(chosen: csr_array, rank: Floats) -> Singles:

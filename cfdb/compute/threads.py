@@ -1,4 +1,4 @@
-"""Work spread over the cores with plain threads, which are safe across threads and forks."""
+"""Work divided among the cores with plain threads, which are safe across threads and forks."""
 
 import os
 import threading

@@ -9,6 +9,7 @@ there is no regularization to tune. Steady users and items count for more than e
 
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -18,26 +19,29 @@ from cfdb.compute.matrices import Floats, Singles
 from cfdb.compute.posteriors import update_posteriors
 from cfdb.compute.threads import map_in_threads
 
-MAX_COORDINATES = 32
-_MIN_COORDINATES = 8
-_FEATURES_PER_COORDINATE = 4
-# A row's own noise level counts as much as the common one once it has this many ratings.
-_NOISE_EVIDENCE = 50
-# These three keep the systems well conditioned on data without any noise.
-_MIN_NOISE = 1e-3
-_MIN_PRIOR_VARIANCE = 1e-4
-_MAX_WEIGHT = 10
-# The least ridge on the regression, per row. Rows with a rating or two only echo their prior, so
-# the evidence alone would trust the regression too much on sparse data.
-_MIN_RIDGE = 0.03
-# Blocks do not depend on the number of cores, so neither do the sums.
-_BLOCKS = 32
-_MIN_BLOCK_WORK = 20_000
-_MAX_BLOCK_ROWS = 20_000
+
+class FactorConfig(NamedTuple):
+    max_coordinates: int = 32  # Cost cap: SQL sums this many products for a prediction.
+    min_coordinates: int = 8  # Fitted.
+    features_per_coordinate: int = 4  # Fitted: in the regression of the prior mean.
+    noise_damping: int = 50  # Fitted: ratings at which a row's own noise counts half.
+    validation_sweeps: int = 11  # Cost cap: without the held-out ratings,
+    final_sweeps: int = 6  # and then with them.
+    # Guards that keep the systems well conditioned on data without any noise.
+    min_noise: float = 1e-3
+    min_prior_variance: float = 1e-4
+    max_weight: float = 10
+    # Cost caps. Blocks do not depend on the number of cores, so neither do the sums.
+    blocks: int = 32
+    min_block_work: int = 20_000
+    max_block_rows: int = 20_000
+
+
+FACTORS = FactorConfig()
 
 
 class Side:
-    """The beliefs about all users, or all items."""
+    """The posteriors of all users, or all items."""
 
     def __init__(self, matrix: csr_array, footprints: Footprints, size: int) -> None:
         self.size = size
@@ -47,7 +51,7 @@ class Side:
         self.weights = np.ones(rows, np.float32)
         self.prior_covariance: Floats = np.eye(size) * 0.3
         self.coefficients = np.zeros((features, size), np.float32)
-        self._ridge = np.full(features, _MIN_RIDGE * self.active.sum())
+        self._ridge = np.ones(features)
         self._ridge[0] = 0
         # Factors start along the main directions of who rated what, which is most of the way.
         self.moments = np.zeros((rows, size + size * (size + 1) // 2), np.float32)
@@ -62,16 +66,15 @@ class Side:
         return self.moments[:, : self.size]
 
     def observe(self, matrix: csr_array) -> None:
-        """Takes other ratings, and keeps the beliefs as a warm start."""
+        """Takes other ratings, and keeps the posteriors as a warm start."""
         self.matrix = matrix
         self.counts = np.diff(matrix.indptr)
         self.active = self.counts > 0
         self.features, self.newcomer = self._footprints.describe(matrix)
         work = np.cumsum(self.counts + self.size)
-        even = np.searchsorted(
-            work, np.arange(0, work[-1], max(work[-1] / _BLOCKS, _MIN_BLOCK_WORK))
-        )
-        cuts = np.unique([*even, *range(0, len(work), _MAX_BLOCK_ROWS), len(work)])
+        step = max(work[-1] / FACTORS.blocks, FACTORS.min_block_work)
+        even = np.searchsorted(work, np.arange(0, work[-1], step))
+        cuts = np.unique([*even, *range(0, len(work), FACTORS.max_block_rows), len(work)])
         self._blocks = [slice(start, stop) for start, stop in pairwise(cuts)]
         self._feature_products = sum(map_in_threads(self._products, self._blocks))
 
@@ -82,9 +85,9 @@ class Side:
         update_block = partial(self._update_block, other, noise, precision, errors)
         moments, correlations = zip(*map_in_threads(update_block, self._blocks), strict=True)
         self._update_prior(np.sum(moments, axis=0)[self.size :], np.sum(correlations, axis=0))
-        noise = max(float((errors * self.weights).sum()) / self.matrix.nnz, _MIN_NOISE)
-        weights = (_NOISE_EVIDENCE + self.counts) / (_NOISE_EVIDENCE + errors / noise)
-        self.weights = np.minimum(weights, _MAX_WEIGHT).astype(np.float32)
+        noise = max(float((errors * self.weights).sum()) / self.matrix.nnz, FACTORS.min_noise)
+        weights = (FACTORS.noise_damping + self.counts) / (FACTORS.noise_damping + errors / noise)
+        self.weights = np.minimum(weights, FACTORS.max_weight).astype(np.float32)
         return noise
 
     def _active_features(self, block: slice) -> Floats:
@@ -119,10 +122,10 @@ class Side:
         uncertainty = np.linalg.inv(self._feature_products + np.diag(self._ridge))
         coefficients = uncertainty @ correlations
         unexplained = _symmetric(triangle, self.size) - correlations.T @ coefficients
-        self.prior_covariance = unexplained / rows + _MIN_PRIOR_VARIANCE * np.eye(self.size)
+        self.prior_covariance = unexplained / rows + FACTORS.min_prior_variance * np.eye(self.size)
         whitened = coefficients @ np.linalg.inv(self.prior_covariance)
         relevance = (whitened * coefficients).mean(axis=1) + np.diag(uncertainty)
-        self._ridge[1:] = 1 / relevance[1:] + _MIN_RIDGE * rows
+        self._ridge[1:] = 1 / relevance[1:]
         self.coefficients = coefficients.astype(np.float32)
 
 
@@ -141,8 +144,9 @@ class Factorization:
         # Sparse data supports few factors, and could not afford many for each of its rows.
         by_item = by_user.T.tocsr()
         rows = sum(np.count_nonzero(np.diff(matrix.indptr)) for matrix in (by_user, by_item))
-        size = int(np.clip(2 * by_user.nnz // rows, _MIN_COORDINATES, MAX_COORDINATES))
-        of_users, of_items = Footprints.of_both_sides(by_user, _FEATURES_PER_COORDINATE * size)
+        size = max(FACTORS.min_coordinates, min(2 * by_user.nnz // rows, FACTORS.max_coordinates))
+        directions = FACTORS.features_per_coordinate * size
+        of_users, of_items = Footprints.of_both_sides(by_user, directions)
         self.users = Side(by_user, of_users, size)
         self.items = Side(by_item, of_items, size)
         self.noise = 0.6

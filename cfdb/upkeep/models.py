@@ -9,16 +9,16 @@ from scipy.sparse import csr_array
 
 from cfdb.compute.factors import Factors
 from cfdb.compute.gray_sheep import find_gray_sheep
-from cfdb.compute.linear import SIGNAL_POWER
+from cfdb.compute.linear import LINEAR
 from cfdb.compute.matrices import first_in_rows
 from cfdb.compute.neighborhood import Neighborhood
-from cfdb.compute.ranking_blend import MAX_HISTORY, RankingModel, learn_ranking
+from cfdb.compute.ranking_blend import BLEND, RankingModel, learn_ranking
 from cfdb.compute.rating_blend import RatingModel, learn_rating_model
 from cfdb.compute.ratings import Ratings
 from cfdb.connection import Link
 from cfdb.ingest import copy
 from cfdb.progress import stage
-from cfdb.schema.settings import read_settings
+from cfdb.schema.settings import Settings, read_settings
 from cfdb.upkeep.lists import _item_weights, runs_in_sql
 from cfdb.upkeep.snapshot import Snapshot
 from cfdb.vacuum import make_room
@@ -30,21 +30,26 @@ def with_keys(snapshot: Snapshot) -> Ratings:
     return replace(snapshot.counted, id_hashes=(users, items))
 
 
+def _neighborhood(link: Link, snapshot: Snapshot, settings: Settings) -> Neighborhood | None:
+    """Only SQL can run an agreement function, and a term that was not validated gets no weight."""
+    if runs_in_sql(settings):
+        return None
+    return Neighborhood(
+        settings["similarity"],
+        settings["k"],
+        settings["shrinkage"],
+        settings["min_similarity"],
+        _item_weights(link, snapshot),
+    )
+
+
 def learn_models(
     link: Link, snapshot: Snapshot, item_lists: csr_array | None, progress: bool = False
 ) -> None:
     settings = read_settings(link)
     ratings = with_keys(snapshot)
-    neighborhood = Neighborhood(
-        settings["similarity"],
-        # Only SQL can run an agreement function, and a term that was not validated gets no weight.
-        0 if runs_in_sql(settings) else settings["k"],
-        settings["shrinkage"],
-        settings["min_similarity"],
-        _item_weights(link, snapshot),
-    )
     with stage("Learning item weights", progress) as report:
-        ranking = learn_ranking(ratings, report, neighborhood)
+        ranking = learn_ranking(ratings, _neighborhood(link, snapshot, settings), report)
     if item_lists is not None:
         item_lists = first_in_rows(item_lists, -item_lists.data, settings["k"])
     with stage("Learning factors", progress) as report:
@@ -97,8 +102,8 @@ def _store_ranking(link: Link, snapshot: Snapshot, model: RankingModel) -> dict[
 
     copy.copy_rows(link, "cfdb._item_weights", len(names), 1000, fields)
     return {
-        "max_history": MAX_HISTORY,
-        "signal_power": SIGNAL_POWER,
+        "max_history": BLEND.max_history,
+        "signal_power": LINEAR.signal_power,
         "user_relevance": model.user,
         "popular_relevance": model.popular,
         "newcomer_relevance": model.newcomer,
@@ -134,7 +139,7 @@ def _store_rating(link: Link, snapshot: Snapshot, model: RatingModel) -> dict[st
         "new_item_vector": factors.new_item_vector.tolist(),
         "new_item_variances": factors.new_item_variance.tolist(),
         "stiffness": factors.precision.tolist(),
-        "spread": model.spread,
+        "spread": model.std,
         "new_user_vector": factors.new_user_vector.tolist(),
         "new_user_prior": factors.new_user_prior.tolist(),
         "new_user_stiffness": factors.new_user_precision.tolist(),

@@ -66,12 +66,14 @@ def baseline(train, test):
 def fold_in(factors, history, start, prior, precision):
     """Five sweeps of coordinate descent on the objective that Factors states."""
     items = factors.item_vectors[history.items]
-    doubt = factors.item_variances[history.items].sum(axis=0)
+    variances = factors.item_variances[history.items].sum(axis=0)
     vector = start.copy()
     for k in np.tile(np.arange(len(vector)), 5):
         errors = history.values - factors.item_offsets[history.items] - items @ vector
-        slope = items[:, k] @ errors - doubt[k] * vector[k] - precision[k] * (vector[k] - prior[k])
-        vector[k] += slope / (items[:, k] @ items[:, k] + doubt[k] + precision[k])
+        slope = (
+            items[:, k] @ errors - variances[k] * vector[k] - precision[k] * (vector[k] - prior[k])
+        )
+        vector[k] += slope / (items[:, k] @ items[:, k] + variances[k] + precision[k])
     return vector
 
 
@@ -182,7 +184,7 @@ def test_the_scale_does_not_matter(shift, stretch):
     moved = learn_rating_model(moved, DAMPING)
     predicted = (moved.factors.predict(test.users, test.items) - shift) / stretch
     assert predicted == pytest.approx(model.factors.predict(test.users, test.items), abs=1e-3)
-    assert moved.spread == pytest.approx(stretch * model.spread)
+    assert moved.std == pytest.approx(stretch * model.std)
 
 
 def test_row_order_and_core_count_do_not_matter(monkeypatch):

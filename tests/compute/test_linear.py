@@ -3,7 +3,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from cfdb.compute import linear
-from cfdb.compute.linear import LinearFit, head_size, signals
+from cfdb.compute.linear import LINEAR, LinearFit, head_size, signals
 from cfdb.compute.products import dense_product, top_of_product
 from tests.compute.tastes import GROUPS, from_table, grouped
 
@@ -48,8 +48,8 @@ def test_weights_lead_to_items_of_the_same_taste_inside_and_outside_the_head(siz
 def test_rows_are_bounded_and_head_and_tail_do_not_overlap():
     fit = LinearFit(grouped(items=400), 250)
     head, tail = fit.head_weights(2.0), fit.tail_weights()
-    assert np.diff(head.indptr).max() == linear.HEAD_TARGETS
-    assert np.diff(tail.indptr).max() == linear.TAIL_TARGETS
+    assert np.diff(head.indptr).max() == LINEAR.head_targets
+    assert np.diff(tail.indptr).max() == LINEAR.tail_targets
     assert head.data.min() < 0
     assert head[fit.head][:, fit.head].nnz == head.nnz
     assert tail[fit.head][:, fit.head].nnz == 0
@@ -59,13 +59,13 @@ def test_refit_makes_up_for_the_dropped_weights(monkeypatch):
     ratings = grouped(items=400)
     fit, histories = LinearFit(ratings, 400), signals(ratings)
     exact = fit.dense_scores(fit.project(histories), 2.0)
-    monkeypatch.setattr(linear, "HEAD_TARGETS", 30)
+    monkeypatch.setattr(linear, "LINEAR", LINEAR._replace(head_targets=30))
 
     def error():
         return np.linalg.norm(histories @ fit.head_weights(2.0) - exact)
 
     refitted = error()
-    monkeypatch.setattr(linear, "REFIT_STEPS", 0)
+    monkeypatch.setattr(linear, "LINEAR", LINEAR._replace(head_targets=30, refit_steps=0))
     assert refitted < error() / 2
 
 

@@ -5,11 +5,13 @@ import pytest
 
 from cfdb.compute import ranking_blend, ranking_trial
 from cfdb.compute.linear import LinearFit, signals
+from cfdb.compute.neighborhood import Neighborhood
 from cfdb.compute.neighbors import find_neighbors
-from cfdb.compute.ranking_blend import learn_ranking
-from cfdb.compute.ranking_trial import hold_out
+from cfdb.compute.ranking_blend import BLEND, learn_ranking
+from cfdb.compute.ranking_trial import TRIAL, hold_out
 from tests.compute.tastes import GROUPS, from_table, grouped
 
+NEAR = Neighborhood("cosine", 50, 10)
 KINDS = {
     "stars": {},
     "likes and dislikes": {"liked": [1], "others": [0]},
@@ -22,7 +24,7 @@ KINDS = {
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_learns_tastes_on_any_scale(kind):
-    model = learn_ranking(grouped(**KINDS[kind]))
+    model = learn_ranking(grouped(**KINDS[kind]), NEAR)
     assert model.beats_baseline
     assert model.ndcg > 2 * model.baseline_ndcg
     assert np.array_equal(model.weights.toarray().argmax(axis=1) % GROUPS, np.arange(120) % GROUPS)
@@ -35,7 +37,7 @@ def test_tiny_data_gives_a_finite_model_or_popularity(seed):
     shape = random.integers(0, 13, 2)
     values = [[0], [5], [0, 1], [1, 2, 3, 4, 5], [0, 1e-9, 1e15]][seed % 5]
     table = np.where(random.random(shape) < random.random(), random.choice(values, shape), np.nan)
-    model = learn_ranking(from_table(table, implicit=seed % 2 == 1))
+    model = learn_ranking(from_table(table, implicit=seed % 2 == 1), NEAR)
     assert model.weights.shape == (shape[1], shape[1])
     assert np.isfinite([*model.weights.data, *astuple(model)[1:]]).all()
     assert bool(model.weights.nnz) == model.beats_baseline
@@ -43,28 +45,28 @@ def test_tiny_data_gives_a_finite_model_or_popularity(seed):
 
 def test_falls_back_to_popularity_when_no_two_users_share_an_item():
     table = np.where(np.arange(40)[:, None] == np.arange(400) // 10, 5, np.nan)
-    model = learn_ranking(from_table(table))
+    model = learn_ranking(from_table(table), NEAR)
     assert not model.beats_baseline
     assert (model.weights.nnz, model.user, model.popular) == (0, 0, 1)
 
 
 def test_row_order_does_not_matter():
     ratings = grouped()
-    first = learn_ranking(ratings)
-    second = learn_ranking(ratings.take(np.random.default_rng(1).permutation(len(ratings))))
+    first = learn_ranking(ratings, NEAR)
+    second = learn_ranking(ratings.take(np.random.default_rng(1).permutation(len(ratings))), NEAR)
     assert np.array_equal(first.weights.toarray(), second.weights.toarray())
     assert astuple(first)[1:] == astuple(second)[1:]
 
 
 def test_progress_rises_to_one():
     shares = []
-    learn_ranking(grouped(), shares.append)
+    learn_ranking(grouped(), NEAR, shares.append)
     assert shares == sorted(shares)
     assert shares[-1] == 1
 
 
 def test_trial_is_capped_has_short_histories_and_hides_its_answers(monkeypatch):
-    monkeypatch.setattr(ranking_trial, "MAX_USERS", 50)
+    monkeypatch.setattr(ranking_trial, "TRIAL", TRIAL._replace(max_users=50))
     ratings = grouped()
     trial = hold_out(ratings)
     assert trial.whole == 50
@@ -76,7 +78,7 @@ def test_trial_is_capped_has_short_histories_and_hides_its_answers(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["stars", "plays"])
-def test_validation_scores_the_documented_formula(kind, monkeypatch, rec):
+def test_validation_scores_the_documented_formula(kind, monkeypatch):
     blend = {"head": 1.0, "tail": 2.0, "user": 0.3, "popular": 0.2, "newcomer": 0.7}
     measured = []
 
@@ -87,26 +89,20 @@ def test_validation_scores_the_documented_formula(kind, monkeypatch, rec):
     monkeypatch.setattr(ranking_blend, "_choose_blend", choose_blend)
     monkeypatch.setattr(ranking_blend, "_choose_penalty", lambda *_: 2.0)
     monkeypatch.setattr(ranking_blend, "head_size", lambda _: 90)
-    monkeypatch.setattr(ranking_blend, "MAX_HISTORY", 8)
-    monkeypatch.setattr(ranking_blend, "POPULAR_ITEMS", 30)
+    monkeypatch.setattr(ranking_blend, "BLEND", BLEND._replace(max_history=8, popular_items=30))
     ratings = grouped(**KINDS[kind])
-    learn_ranking(ratings)
+    learn_ranking(ratings, Neighborhood("pearson", 20, 3))
 
     trial = hold_out(ratings)
     training, fit = trial.training, LinearFit(trial.training, 60)
     weights = (fit.head_weights(2.0) + 2 * fit.tail_weights()).toarray()
     table = training.by_user.toarray()
-    if ratings.implicit:
-        rec.configure(feedback="implicit")
-        liking = np.log1p(table)
-    else:
-        liking = np.where(table > 0, ((table - 1) / 4 - 0.25) / 0.75, 0)
-    # The neighbors that SQL would serve, whatever the validation takes them to be.
-    served = [rec.settings()[name] for name in ("similarity", "k", "shrinkage")]
-    neighbors = find_neighbors(training.by_user, *served)
+    stars = np.where(table > 0, ((table - 1) / 4 - 0.25) / 0.75, 0)
+    liking = np.log1p(table) if ratings.implicit else stars
+    neighbors = find_neighbors(training.by_user, "pearson", 20, 3)
     likes = np.bincount(training.items[training.liked], minlength=120) / 300
     likes[np.argsort(-likes, kind="stable")[30:]] = 0
-    discount = 1 / np.log2(np.arange(ranking_trial.DEPTH) + 2)
+    discount = 1 / np.log2(np.arange(TRIAL.depth) + 2)
     histories, answers = signals(training).toarray(), trial.relevant.toarray()
     for case, user in enumerate(trial.users[: trial.whole]):
         used = np.argsort(-histories[user], kind="stable")[:8]

@@ -51,7 +51,7 @@ def test_a_stray_rating_leaves_the_factors_and_the_gray_sheep(value):
 @pytest.mark.parametrize(("implicit", "value"), [(False, 45), (False, -100), (True, 1e9)])
 def test_a_stray_value_leaves_the_top_ten(implicit, value):
     def top_tens(ratings):
-        weights = learn_ranking(ratings, None, Neighborhood("cosine", 50, 10)).weights
+        weights = learn_ranking(ratings, Neighborhood("cosine", 50, 10)).weights
         return np.argsort(-(signals(ratings) @ weights).toarray()[-300:])[:, :10]
 
     history = HONEST[HONEST["user_id"] == "user-0"].head(3).assign(user_id="a-newcomer")

@@ -42,7 +42,7 @@ def assert_serves(found, expected):
 def test_linear_and_hybrid_scores_follow_the_ranking_formula(open_shop, implicit):
     shop = open_shop(implicit)
     ratings, user = snapshot_of(shop)
-    model = learn_ranking(ratings, None, Neighborhood("jaccard" if implicit else "cosine", 20, 10))
+    model = learn_ranking(ratings, Neighborhood("jaccard" if implicit else "cosine", 20, 10))
     linear = (signals(ratings)[[USER]] @ model.weights).toarray()[0]
     assert_serves(served(shop, user, method="linear"), linear)
 
@@ -96,7 +96,7 @@ def test_hybrid_predictions_use_the_blend_learned_for_the_settings(open_shop):
     ratings, user = snapshot_of(shop)
     neighbors = as_matrix(find_neighbors(ratings.by_item, "pearson", 9, 2))
     model = learn_rating_model(ratings, 20, item_neighbors=neighbors, neighbor_damping=3)
-    baseline = fit_baseline(ratings.by_user, 20)
+    baseline = fit_baseline(ratings, 20)
 
     def blended(*pairs):
         return baseline(*pairs) + model.w_factors * (
