@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 LOWEST ?= $(VENV)/lowest
 # A little of each library. `make test-lowest QUICK=tests` runs everything.
-QUICK ?= tests/ingest tests/compute/test_linear.py tests/backend/test_cli.py \
+QUICK ?= tests/files tests/numeric/test_linear.py tests/backend/test_cli.py \
 	tests/backend/test_engines.py tests/backend/test_selectable.py tests/backend/test_sessions.py
 INSTALL = $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 

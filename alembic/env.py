@@ -7,9 +7,9 @@ from alembic import context
 from alembic.operations import Operations
 from sqlalchemy import create_engine
 
-from cfdb.connection import Link
-from cfdb.schema.migrate import install_routines, revisions
-from cfdb.schema.names import DEFAULT_SCHEMA
+from cfdb.db.connection import Link
+from cfdb.db.names import DEFAULT_SCHEMA
+from cfdb.install.migrate import install_routines, revisions
 from cfdb.schema.tables import VERSION_TABLE, metadata
 
 engine = create_engine(

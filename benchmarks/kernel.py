@@ -12,8 +12,8 @@ from sparse_dot_topn import sp_matmul_topn
 
 from benchmarks import datasets
 from benchmarks.harness import row, show
-from cfdb.compute.neighbors import find_neighbors
-from cfdb.compute.threads import usable_cores
+from cfdb.neighbors.kernel.neighbors import find_neighbors
+from cfdb.numeric.threads import usable_cores
 
 K = 50
 ROUNDS = 5

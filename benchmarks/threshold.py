@@ -3,7 +3,7 @@
 from benchmarks import synthetic
 from benchmarks.harness import seconds
 from benchmarks.loading import as_matrix
-from cfdb.compute.neighbors import find_neighbors
+from cfdb.neighbors.kernel.neighbors import find_neighbors
 
 SIZE = 200_000, 40_000, 1_000_000
 K, SHRINKAGE = 50, 10

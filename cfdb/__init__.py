@@ -11,7 +11,7 @@ from cfdb.errors import (
     SchemaMismatch,
     Unavailable,
 )
-from cfdb.ingest.report import LoadReport
+from cfdb.files.report import LoadReport
 from cfdb.results import CheckReport, Contribution, Neighbor, Recommendation, Status
 
 if TYPE_CHECKING:

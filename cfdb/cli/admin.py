@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 from cfdb import embedded
 from cfdb.choices import refuse_unknown
-from cfdb.cli.app import EMBEDDED_FOLDER, app, database_url, note, recommender
+from cfdb.cli.app import EMBEDDED_FOLDER, app, chosen, database_url, note, recommender
 from cfdb.cli.output import Format, Style, printable, show_record
 from cfdb.errors import InvalidInput
 
@@ -22,6 +22,15 @@ from cfdb.errors import InvalidInput
 def migrate() -> None:
     """Create or upgrade the schema."""
     recommender().migrate()
+
+
+@app.command()
+def show_sql() -> None:
+    """Print the functions, views and triggers that migrate installs."""
+    from cfdb.db.names import checked_schema
+    from cfdb.install.routines import render
+
+    print(render(checked_schema(chosen.schema)))
 
 
 @app.command()
@@ -131,7 +140,7 @@ def psql(arguments: Annotated[list[str] | None, Argument()] = None) -> None:
     """Open psql on the database, passing on any arguments."""
     from psycopg.conninfo import make_conninfo
 
-    from cfdb.repository.targets import connection_arguments
+    from cfdb.db.targets import connection_arguments
 
     connection, environment = connection_arguments(database_url()), dict(os.environ)
     if "password" in connection:  # Command lines are visible to every user of the machine.

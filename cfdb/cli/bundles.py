@@ -3,12 +3,13 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 from typer import Option
 
 from cfdb.cli.app import note
 from cfdb.errors import InvalidInput
+from cfdb.ranking import options
 
 Command = Callable[..., None]
 
@@ -23,6 +24,28 @@ def repeated(meaning: str) -> Any:
         return values
 
     return Option(help=f"{meaning}; repeat the option.", callback=note_commas)
+
+
+def options_of(fields: Any) -> Command:
+    """A bundle of the list options in one of the TypedDicts of ranking/options.py."""
+    types = {"text": str, "text[]": list[str], "integer": int, "float8": float, "boolean": bool}
+
+    def parameter(spec: options.Option) -> inspect.Parameter:
+        flags = [f"--{spec.name.replace('_', '-')}", *[f"-{spec.name}"] * (len(spec.name) == 1)]
+        meaning = f"{spec.meaning}: {', '.join(spec.choices)}" if spec.choices else spec.meaning
+        option = (
+            repeated(meaning) if spec.sql_type == "text[]" else Option(*flags, help=f"{meaning}.")
+        )
+        kind: Any = types[spec.sql_type] | None
+        hint = Annotated[kind, option]
+        return inspect.Parameter(
+            spec.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint
+        )
+
+    def bundle() -> None: ...
+
+    bundle.__signature__ = inspect.Signature(list(map(parameter, options.Option.in_order(fields))))  # type: ignore[attr-defined]
+    return bundle
 
 
 def taking(*bundles: Command) -> Callable[[Command], Command]:

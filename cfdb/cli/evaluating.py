@@ -10,7 +10,7 @@ from cfdb.cli.app import app, note, recommender
 from cfdb.cli.bundles import taking
 from cfdb.cli.output import Format, Style, show_frame
 from cfdb.errors import InvalidInput
-from cfdb.evaluation.plan import METHODS
+from cfdb.sources.registry import METHODS
 
 
 def holding_out(

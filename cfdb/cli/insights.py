@@ -51,7 +51,7 @@ def _tell(report: "Audit") -> None:
 
     _section("Duplicates", report.duplicates, "Join a pair: cfdb merge-items OTHER_ID ITEM_ID")
     _section("Suspects", report.suspects, "Builds set the clear cases aside; cfdb trust overrules.")
-    _section("Gray sheep", report.gray_sheep, "Their predictions lean on their own ratings.")
+    _section("Gray sheep", report.gray_sheep, "Their predictions are the least certain.")
     print(f"""\
 Users: {report.users:,}
   {report.cold_users:,} have fewer than {FEW_RATINGS} ratings.

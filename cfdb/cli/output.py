@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cfdb.ingest.guard import guard_cell
+from cfdb.files.guard import guard_cell
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,48 +6,26 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from cfdb.cli.app import app, recommender
-from cfdb.cli.bundles import numbers_by_name, repeated, taking
+from cfdb.cli.bundles import numbers_by_name, options_of, taking
 from cfdb.cli.output import Format, Style, show_frame, show_record, show_rows
 from cfdb.errors import InvalidInput
+from cfdb.ranking.options import ExplainOptions, Filters, ListOptions
 from cfdb.results import Contribution, Neighbor, Recommendation
+from cfdb.sources.registry import METHODS
 
 Count = Annotated[int, Option("-n", help="How many.")]
-Method = Annotated[str, Option(help="hybrid, user, item, linear, factors or baseline.")]
-
-
-def filters(
-    tags: Annotated[list[str] | None, repeated("Any of these")] = None,
-    among: Annotated[list[str] | None, repeated("Only these items")] = None,
-    exclude: Annotated[list[str] | None, repeated("Not these items")] = None,
-) -> None: ...
-
-
-def paging(offset: Annotated[int, Option(help="Skip this many.")] = 0) -> None: ...
-
-
-def scoring(
-    method: Method = "hybrid",
-    rank_by: Annotated[str, Option(help="relevance or rating.")] = "relevance",
-    k: Annotated[int | None, Option("--k", "-k", help="Fewer neighbors than stored.")] = None,
-) -> None: ...
-
-
-def listing(
-    include_seen: Annotated[bool, Option("--include-seen", help="Rated items too.")] = False,
-    freshness: Annotated[float, Option(help="Favor new items, 0 to 1.")] = 0,
-    diversity: Annotated[float, Option(help="Favor variety, 0 to 1.")] = 0,
-) -> None: ...
+Method = Annotated[str, Option(help=f"One of {', '.join(METHODS)}.")]
 
 
 @app.command()
-@taking(scoring, filters, paging, listing)
+@taking(options_of(ListOptions))
 def recommend(user: str, n: Count = 10, style: Format = Style.table, **options: Any) -> None:
     """The best items for a user."""
     show_rows(Recommendation._fields, recommender().recommend(user, n, **options), style)
 
 
 @app.command()
-@taking(scoring, filters, paging, listing)
+@taking(options_of(ListOptions))
 def recommend_for(
     ratings: Annotated[list[str], Argument(metavar="ITEM=RATING...")],
     n: Count = 10,
@@ -60,7 +38,7 @@ def recommend_for(
 
 
 @app.command()
-@taking(scoring, filters, paging, listing)
+@taking(options_of(ListOptions))
 def recommend_many(
     users: Annotated[list[str] | None, Argument(help="Default: everyone.")] = None,
     n: Count = 10,
@@ -72,7 +50,7 @@ def recommend_many(
 
 
 @app.command()
-@taking(filters, paging)
+@taking(options_of(Filters))
 def trending(n: Count = 10, style: Format = Style.table, **options: Any) -> None:
     """What is liked lately."""
     show_rows(Recommendation._fields, recommender().trending(n, **options), style)
@@ -110,21 +88,22 @@ def similar_users(user: str, n: Count = 10, style: Format = Style.table) -> None
 
 
 @app.command()
-@taking(filters, paging)
+@taking(options_of(Filters))
 def similar_items(item: str, n: Count = 10, style: Format = Style.table, **options: Any) -> None:
     """The items most like this one."""
     show_rows(Neighbor._fields, recommender().similar_items(item, n, **options), style)
 
 
 @app.command()
-@taking(scoring, filters, listing)
+@taking(options_of(ExplainOptions))
 def explain(
     user: str,
     item: str,
+    method: Method = "hybrid",
     neighbors: Annotated[bool, Option("--neighbors", help="Name other users.")] = False,
     style: Format = Style.table,
     **options: Any,
 ) -> None:
     """The parts that add up to an item's score."""
-    rows = recommender().explain(user, item, neighbors=neighbors, **options)
+    rows = recommender().explain(user, item, method, neighbors, **options)
     show_rows(Contribution._fields, rows, style)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cfdb.connection import Link
-from cfdb.evaluation import findings
-from cfdb.upkeep.snapshot import read_snapshot
+from cfdb.db.connection import Link
+from cfdb.detectors import findings
+from cfdb.feedback.snapshot import read_snapshot
 
 FEW_RATINGS = 5
 SAMPLED_USERS = 500

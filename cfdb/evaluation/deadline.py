@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
-from cfdb.connection import Chunks, Link, Parameters, Row
+from cfdb.db.connection import Chunks, Link, Parameters, Row
 from cfdb.errors import Unavailable
 
 
@@ -26,7 +26,7 @@ class TimedLink(Link):
     def for_schema(self, schema: str) -> Self:
         return type(self)(self._link.for_schema(schema), self.deadline)
 
-    def rows(self, sql: str, parameters: Parameters = None, *, binary: bool = False) -> list[Row]:
+    def rows(self, sql: str, parameters: Parameters = None, *, binary: bool = True) -> list[Row]:
         left = self.deadline - time.monotonic()
         if left <= 0:
             raise OutOfTime

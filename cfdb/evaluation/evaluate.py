@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from cfdb.connection import Link
+from cfdb.db.connection import Link
 from cfdb.errors import InvalidInput
 from cfdb.evaluation import metrics
 from cfdb.evaluation.holdout import Holdout, Sizes, hold_out

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from cfdb.connection import Link
+from cfdb.db.connection import Link
+from cfdb.db.names import quoted
 from cfdb.errors import InvalidInput
 from cfdb.evaluation.plan import Plan
 from cfdb.evaluation.scratch import scratch_schema
 from cfdb.progress import stage
-from cfdb.schema.names import quoted
 from cfdb.schema.settings import Settings, read_settings
 from cfdb.upkeep.build import build
 from cfdb.upkeep.configure import configure

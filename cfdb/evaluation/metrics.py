@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cfdb.compute.matrices import Floats
-from cfdb.compute.validation import ndcg
+from cfdb.numeric.matrices import Floats
+from cfdb.numeric.validation import ndcg
 
 # Standard errors on each side of a 95% interval.
 Z = 1.96

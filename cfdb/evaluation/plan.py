@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from cfdb.choices import require_choice
 from cfdb.errors import InvalidInput
 from cfdb.limits import MAX_RESULTS
+from cfdb.sources.registry import LEARNED_METHODS, METHODS
 
-METHODS = ("hybrid", "linear", "factors", "user", "item", "baseline")
 SPLITS = ("random", "per-user", "time")
 
 
@@ -36,4 +36,4 @@ class Plan:
 
     @property
     def needs_models(self) -> bool:
-        return not {"hybrid", "linear", "factors"}.isdisjoint(self.methods)
+        return not set(LEARNED_METHODS).isdisjoint(self.methods)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
 
 from cfdb.evaluation.evaluate import Evaluation
-from cfdb.evaluation.plan import METHODS
+from cfdb.sources.registry import METHODS
 
 # Okabe and Ito's palette, which color-blind readers can tell apart.
 _PALETTE = "#0072b2", "#56b4e9", "#009e73", "#e69f00", "#cc79a7", "#777777"

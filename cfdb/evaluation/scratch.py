@@ -7,9 +7,9 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cfdb.connection import Link
+from cfdb.db.connection import Link
 from cfdb.errors import InvalidInput, NotPermitted
-from cfdb.schema.migrate import migrate
+from cfdb.install.migrate import migrate
 from cfdb.schema.version import installed
 
 _MAY_CREATE = """

@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from cfdb.compute.matrices import Floats
-from cfdb.connection import Link, Row
+from cfdb.db.connection import Link, Row
+from cfdb.numeric.matrices import Floats
 from cfdb.schema.settings import Settings
+from cfdb.sources.registry import PREDICTING_METHODS
 
 _USERS_A_CALL = 100
 _PAIRS_A_CALL = 5000
@@ -16,7 +17,7 @@ Report = Callable[[float], None]
 
 
 def predicts(settings: Settings, method: str) -> bool:
-    return settings["feedback"] == "explicit" and method != "linear"
+    return settings["feedback"] == "explicit" and method in PREDICTING_METHODS
 
 
 def served_lists(

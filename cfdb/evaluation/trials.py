@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cfdb.connection import Link
+from cfdb.db.connection import Link
 from cfdb.evaluation import metrics
 from cfdb.evaluation.served import served_lists, served_predictions
 
@@ -74,5 +74,5 @@ def gain(before: Outcome, after: Outcome) -> Gain:
             old, new = before[metric][column], after[metric][column]
             parts.append(weight * (new - old) / (max(old.sum(), new.sum()) or 1))
     by_user = pd.concat(parts, axis=1).sum(axis=1)
-    spread = by_user.std() if len(by_user) > 1 else np.inf
-    return Gain(float(by_user.sum()), float(spread * np.sqrt(len(by_user))))
+    std = by_user.std() if len(by_user) > 1 else np.inf
+    return Gain(float(by_user.sum()), float(std * np.sqrt(len(by_user))))

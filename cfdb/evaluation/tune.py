@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from cfdb.choices import require_choice
-from cfdb.connection import Link
+from cfdb.db.connection import Link
 from cfdb.errors import InvalidInput
 from cfdb.evaluation.deadline import OutOfTime, TimedLink
 from cfdb.evaluation.holdout import Holdout, hold_out

@@ -8,10 +8,11 @@ from typing import Any, Literal, Unpack
 
 from cfdb.choices import require_choice
 from cfdb.errors import InvalidInput
-from cfdb.ingest.options import ItemOptions, RatingOptions, Source
-from cfdb.ingest.report import LoadReport
+from cfdb.files.options import ItemOptions, RatingOptions, Source
+from cfdb.files.report import LoadReport
 from cfdb.progress import stage
-from cfdb.repository.arguments import Id, identifier, list_of, text
+from cfdb.ranking.options import Id
+from cfdb.repository.arguments import identifier, list_of, text
 from cfdb.repository.base import Base
 from cfdb.results import CheckReport, Status
 from cfdb.schema.settings import Settings, read_settings
@@ -23,14 +24,14 @@ from cfdb.upkeep.refresh import refresh
 class Admin(Base):
     def migrate(self) -> None:
         """Creates or upgrades the schema. Safe to repeat, and to run from many processes."""
-        from cfdb.schema.migrate import migrate
+        from cfdb.install.migrate import migrate
 
         with self._lender.lend(self.schema) as link:
             migrate(link)
 
     def uninstall(self) -> None:
         """Removes cfdb and all its data from the database."""
-        from cfdb.schema.migrate import uninstall
+        from cfdb.install.migrate import uninstall
 
         with self._lender.lend(self.schema) as link:
             uninstall(link)
@@ -65,8 +66,8 @@ class Admin(Base):
     ) -> LoadReport:
         """Stores the ratings of a file or DataFrame, all or none, in place of the pairs it names.
         "add" adds to stored counts instead, and "replace" also removes the pairs it lacks."""
-        from cfdb.ingest.ratings import read_ratings
-        from cfdb.ingest.store import store_ratings
+        from cfdb.files.ratings import read_ratings
+        from cfdb.files.store import store_ratings
 
         settings = self.settings()
         implicit = settings["feedback"] == "implicit"
@@ -89,8 +90,8 @@ class Admin(Base):
 
     def load_items(self, source: Source, **options: Unpack[ItemOptions]) -> LoadReport:
         """Stores the titles, tags and other fields of a file or DataFrame, all or none."""
-        from cfdb.ingest.items import read_items
-        from cfdb.ingest.store import store_items
+        from cfdb.files.items import read_items
+        from cfdb.files.store import store_items
 
         items = read_items(source, **options)
         with self._link() as link:

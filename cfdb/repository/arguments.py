@@ -5,31 +5,15 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, TypeAlias
 from uuid import UUID
 
 from cfdb.errors import InvalidInput
-from cfdb.ingest.names import RATING_ROLES, ranked
+from cfdb.files.names import RATING_ROLES, ranked
 from cfdb.limits import MAX_ID_BYTES, MAX_LIST
+from cfdb.ranking.options import OPTIONS
 
-Id: TypeAlias = str | int | UUID
 When: TypeAlias = datetime | date | float | str | None
-
-
-class Filters(TypedDict, total=False):
-    tags: Iterable[str] | None  # any of these
-    among: Iterable[Id] | None  # only these
-    exclude: Iterable[Id] | None
-    offset: int
-
-
-class ListOptions(Filters, total=False):
-    method: str
-    rank_by: Literal["relevance", "rating"]
-    k: int | None  # fewer neighbors than are stored
-    include_seen: bool
-    freshness: float
-    diversity: float
 
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -137,16 +121,29 @@ def list_of(convert: Callable[[Any, str], Any]) -> Callable[[Any, str], list[Any
     return converted
 
 
+_CONVERTERS: dict[str, Callable[[Any, str], Any]] = {
+    "text": text,
+    "text[]": list_of(text),
+    "integer": integer,
+    "float8": number,
+    "boolean": flag,
+}
 # How each named argument of the SQL functions is converted, and its type there.
 _ARGUMENTS: dict[str, tuple[Callable[[Any, str], Any], str]] = {
+    **{
+        each.name: (
+            list_of(identifier) if each.holds_items else _CONVERTERS[each.sql_type],
+            each.sql_type,
+        )
+        for each in OPTIONS
+    },
     **dict.fromkeys(("user_id", "item_id", "source", "into"), (identifier, "text")),
-    **dict.fromkeys(("method", "rank_by", "title"), (text, "text")),
-    **dict.fromkeys(("n", "k", "offset"), (integer, "integer")),
-    **dict.fromkeys(("rating", "count", "weight", "freshness", "diversity"), (number, "float8")),
-    **dict.fromkeys(("include_seen", "neighbors", "available", "trusted"), (flag, "boolean")),
+    **dict.fromkeys(("user_ids", "item_ids"), (list_of(identifier), "text[]")),
+    **dict.fromkeys(("rating", "count", "weight"), (number, "float8")),
+    **dict.fromkeys(("neighbors", "available", "trusted"), (flag, "boolean")),
     **dict.fromkeys(("at", "created_at"), (moment, "timestamptz")),
-    **dict.fromkeys(("user_ids", "item_ids", "among", "exclude"), (list_of(identifier), "text[]")),
-    "tags": (list_of(text), "text[]"),
+    "n": (integer, "integer"),
+    "title": (text, "text"),
     "ratings": (list_of(number), "float8[]"),
     "times": (list_of(lambda value, name: value), "timestamptz[]"),
 }

@@ -11,11 +11,11 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, AsyncSession
 
 from cfdb import embedded
+from cfdb.db.bridge import Loop, in_greenlet, in_thread, tidily
+from cfdb.db.names import DEFAULT_SCHEMA
+from cfdb.db.targets import Target, lender_for
 from cfdb.errors import InvalidInput
-from cfdb.repository.bridge import Loop, in_greenlet, in_thread, tidily
 from cfdb.repository.recommender import Recommender
-from cfdb.repository.targets import Target, lender_for
-from cfdb.schema.names import DEFAULT_SCHEMA
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Literal
 
-from cfdb.connection import Link, Row
+from cfdb.db.connection import Link, Row
+from cfdb.db.names import DEFAULT_SCHEMA, checked_schema
+from cfdb.db.targets import Runtime, Target, lender_for
 from cfdb.repository.arguments import invocation
-from cfdb.repository.targets import Runtime, Target, lender_for
-from cfdb.schema.names import DEFAULT_SCHEMA, checked_schema
 from cfdb.schema.version import require_usable
 
 

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from cfdb.choices import refuse_unknown
+from cfdb.db.names import checked_schema
 from cfdb.errors import InvalidInput
-from cfdb.evaluation.plan import METHODS, Plan
+from cfdb.evaluation.plan import Plan
 from cfdb.repository.arguments import flag, integer, list_of, number, text
 from cfdb.repository.base import Base
-from cfdb.schema.names import checked_schema
+from cfdb.sources.registry import METHODS
 
 if TYPE_CHECKING:
     from cfdb.evaluation.evaluate import Evaluation

@@ -25,7 +25,7 @@ class Operating(Base):
         return self._export("items", path)
 
     def _export(self, table: str, path: str | os.PathLike[str]) -> int:
-        from cfdb.ingest.export import read_table, write_table
+        from cfdb.files.export import read_table, write_table
 
         with self._link() as link:
             link.call("SELECT cfdb._require_every_row()")

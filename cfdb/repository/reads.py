@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Set, Sized
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from cfdb.choices import refuse_unknown
 from cfdb.errors import InvalidInput
-from cfdb.repository.arguments import Filters, Id, ListOptions, entries
+from cfdb.ranking.options import ExplainOptions, Filters, Id, ListOptions
+from cfdb.repository.arguments import entries
 from cfdb.repository.base import Base
 from cfdb.results import Contribution, Neighbor, Recommendation
 
@@ -20,19 +21,6 @@ _BATCH = 2500
 _WITH_TITLES = """
     SELECT r.item_id, score, source, (SELECT title FROM cfdb.items WHERE item_id = r.item_id)
     FROM {} r"""
-
-
-class ExplainOptions(TypedDict, total=False):
-    """The options of a list that bear on an item's score."""
-
-    rank_by: Literal["relevance", "rating"]
-    k: int | None
-    include_seen: bool
-    tags: Iterable[str] | None
-    among: Iterable[Id] | None
-    exclude: Iterable[Id] | None
-    freshness: float
-    diversity: float
 
 
 class Reads(Base):

@@ -4,6 +4,7 @@ import os
 from typing import Self
 
 from cfdb import embedded
+from cfdb.db.names import DEFAULT_SCHEMA
 from cfdb.repository.admin import Admin
 from cfdb.repository.evaluating import Evaluating
 from cfdb.repository.following import Following
@@ -11,7 +12,6 @@ from cfdb.repository.insights import Insights
 from cfdb.repository.operating import Operating
 from cfdb.repository.reads import Reads
 from cfdb.repository.writes import Writes
-from cfdb.schema.names import DEFAULT_SCHEMA
 
 
 class Recommender(Reads, Writes, Admin, Insights, Evaluating, Following, Operating):

@@ -21,8 +21,9 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.types import TypeEngine
 
 from cfdb.choices import refuse_unknown
-from cfdb.repository.arguments import Id, ListOptions, typed
-from cfdb.schema.names import DEFAULT_SCHEMA, checked_schema
+from cfdb.db.names import DEFAULT_SCHEMA, checked_schema
+from cfdb.ranking.options import Id, ListOptions
+from cfdb.repository.arguments import typed
 
 _TYPES: dict[str, TypeEngine[Any]] = {
     "text": Text(),

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cfdb.errors import InvalidInput
-from cfdb.repository.arguments import Id, When, flag, identifier, list_of, moment, number
+from cfdb.ranking.options import Id
+from cfdb.repository.arguments import When, flag, identifier, list_of, moment, number
 from cfdb.repository.base import Base
 
 if TYPE_CHECKING:

@@ -1,1 +1,1 @@
-"""The tables, their migrations, and the installer of the SQL functions."""
+"""What the database holds: the public tables, the settings and the schema's name and version."""

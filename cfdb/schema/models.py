@@ -6,16 +6,15 @@ They are declared in the schema `cfdb`. For another schema, give the engine or s
 
 from datetime import datetime
 
-from sqlalchemy import CheckConstraint, DateTime, Double, Index, MetaData, Text, func, text
+from sqlalchemy import CheckConstraint, Double, Index, Text, func, text
 from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from cfdb.limits import FIRST_TIME, LAST_TIME, MAX_ID_BYTES, MAX_RATING
-from cfdb.schema.names import DEFAULT_SCHEMA
+from cfdb.schema.columns import Holds, Id, Moment, metadata
 
-# Bytewise order is fast, the same on every server, and the order that breaks ties.
-Id = Text(collation="C")
-Moment = DateTime(timezone=True)
+_FEEDBACK = {"info": {"holds": Holds.feedback}}
+_UPKEPT = {"info": {"holds": Holds.upkept}}
 
 
 def _usable_id(column: str) -> CheckConstraint:
@@ -31,12 +30,12 @@ def _possible_time(column: str) -> CheckConstraint:
 
 
 class Base(DeclarativeBase):
-    metadata = MetaData(schema=DEFAULT_SCHEMA)
+    metadata = metadata
 
 
 class User(Base):
     __tablename__ = "users"
-    __table_args__ = (_usable_id("user_id"), _possible_time("created_at"))
+    __table_args__ = (_usable_id("user_id"), _possible_time("created_at"), _UPKEPT)
 
     user_id: Mapped[str] = mapped_column(Id, primary_key=True)
     trusted: Mapped[bool | None]
@@ -49,6 +48,11 @@ class Item(Base):
         _usable_id("item_id"),
         _possible_time("created_at"),
         CheckConstraint(f"weight BETWEEN 0 AND {MAX_RATING:.0f}", name="weight_is_usable"),
+        Index("items_by_age", text("created_at DESC"), "item_id"),
+        Index(
+            "tagged_items_by_age", "created_at", "item_id", postgresql_where=text("tags <> '{}'")
+        ),
+        _UPKEPT,
     )
 
     item_id: Mapped[str] = mapped_column(Id, primary_key=True)
@@ -68,6 +72,7 @@ class Rating(Base):
         _possible_time("rated_at"),
         Index("ratings_by_item", "item_id", "user_id", postgresql_include=["rating"]),
         Index("ratings_by_time", "rated_at"),
+        _FEEDBACK,
     )
 
     user_id: Mapped[str] = mapped_column(Id, primary_key=True)
@@ -85,7 +90,7 @@ class Rating(Base):
 
 class Dismissal(Base):
     __tablename__ = "dismissals"
-    __table_args__ = (Index("dismissals_by_item", "item_id"),)
+    __table_args__ = (Index("dismissals_by_item", "item_id"), _FEEDBACK)
 
     user_id: Mapped[str] = mapped_column(Id, primary_key=True)
     item_id: Mapped[str] = mapped_column(Id, primary_key=True)
@@ -93,7 +98,7 @@ class Dismissal(Base):
 
 class ItemAlias(Base):
     __tablename__ = "item_aliases"
-    __table_args__ = (Index("item_aliases_by_item", "item_id"),)
+    __table_args__ = (Index("item_aliases_by_item", "item_id"), _UPKEPT)
 
     alias: Mapped[str] = mapped_column(Id, primary_key=True)
     item_id: Mapped[str] = mapped_column(Id)

@@ -1,28 +1,61 @@
-"""The settings, as Python sees them. Their defaults and checks are in SQL."""
+"""The settings. One line here adds a setting to the tables, the view, `configure` and its checks."""
 
-from typing import TypedDict, cast
+from dataclasses import dataclass
+from typing import Annotated, Literal, TypedDict, cast
 
-from cfdb.connection import Link
+from cfdb.db.connection import Link
+from cfdb.limits import MAX_NEIGHBORS, MAX_RATING
+from cfdb.schema.specs import Spec
+
+MEASURES = ("cosine", "pearson", "adjusted_cosine", "jaccard", "agreement")
+_ANY_SIZE = (0, MAX_RATING)
 
 
+@dataclass(frozen=True)
+class Setting(Spec):
+    # Which caches a change outdates, besides the stored top lists.
+    outdates: Literal["lists", "totals", "models"] | None = None
+
+
+# fmt: off
 class Settings(TypedDict):
-    feedback: str
-    scale: tuple[float, float] | None
-    k: int
-    similarity: str
-    shrinkage: float
-    damping: float
-    neighbor_damping: float
-    agreement_function: str | None
-    write_budget: float
-    half_life: float | None
-    shilling_defense: bool
-    min_similarity: float
-    own_user_from: str
+    """In the order of the view's columns, so a new one goes last."""
+
+    feedback: Annotated[str, Setting(
+        "text", "Ratings or counts", "'explicit'", choices=("explicit", "implicit"), outdates="models")]
+    scale: Annotated[tuple[float, float] | None, Setting(
+        "float8[]", "The lowest and highest rating", outdates="models")]
+    k: Annotated[int, Setting(
+        "integer", "Neighbors per user and item", "50", (1, MAX_NEIGHBORS), outdates="lists")]
+    similarity: Annotated[str, Setting(
+        "text", "The neighbors' measure", "CASE feedback WHEN 'implicit' THEN 'jaccard' ELSE 'cosine' END",
+        choices=MEASURES, outdates="lists")]
+    shrinkage: Annotated[float, Setting(
+        "float8", "Lowers similarities that rest on little", "10", _ANY_SIZE, outdates="lists")]
+    damping: Annotated[float, Setting(
+        "float8", "Lowers biases that rest on little", "5", _ANY_SIZE)]
+    neighbor_damping: Annotated[float, Setting(
+        "float8", "Lowers the neighbors' share of a prediction", "1", _ANY_SIZE)]
+    agreement_function: Annotated[str | None, Setting(
+        "text", "A SQL function of two ratings, in place of equality", outdates="lists")]
+    write_budget: Annotated[float, Setting(
+        "float8", "The most neighbor work in one commit", "1200000", _ANY_SIZE)]
+    half_life: Annotated[float | None, Setting(
+        "float8", "Days after which the asker's rating counts half", between=(1e-6, 1e6))]
+    shilling_defense: Annotated[bool, Setting(
+        "boolean", "Builds set fake profiles aside", "true", outdates="totals")]
+    min_similarity: Annotated[float, Setting(
+        "float8", "Pairs below it are not neighbors", "0", _ANY_SIZE, outdates="lists")]
+    own_user_from: Annotated[str, Setting(
+        "text", "Where a session at the own level names its user", "'request.jwt.claims->sub'")]
+# fmt: on
+
+
+SETTINGS = Setting.of_fields(Settings)
 
 
 def read_settings(link: Link) -> Settings:
-    names = list(Settings.__annotations__)
+    names = [setting.name for setting in SETTINGS]
     row = link.call(f"SELECT {', '.join(names)} FROM cfdb.settings")[0]
     stored = dict(zip(names, row, strict=True))
     return cast(Settings, stored | {"scale": stored["scale"] and tuple(stored["scale"])})

@@ -1,6 +1,6 @@
 """Which schemas this release can use."""
 
-from cfdb.connection import Link
+from cfdb.db.connection import Link
 from cfdb.errors import SchemaMismatch
 
 # Raise VERSION with every release that changes a table or a function. Raise OLDEST_CLIENT only

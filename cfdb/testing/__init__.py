@@ -93,7 +93,7 @@ def _url(server: dict[str, Any], database: str) -> str:
 def _database(server: str, template: str) -> Iterator[tuple[str, str]]:
     import psycopg
 
-    from cfdb.repository.targets import connection_arguments
+    from cfdb.db.targets import connection_arguments
 
     name, arguments = f"cfdb_test_{uuid.uuid4().hex}", connection_arguments(server)
     url = _url(arguments, name)

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack, closing
 import psycopg
 from sqlalchemy import Engine
 
-from cfdb.repository.targets import connection_arguments, engine_for
+from cfdb.db.targets import connection_arguments, engine_for
 
 # Any DDL writes one of these catalogs. Objects from initdb have ids below 16384.
 _CATALOGS = "pg_class", "pg_proc", "pg_trigger", "pg_rewrite", "pg_constraint", "pg_attrdef"

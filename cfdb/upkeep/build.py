@@ -1,14 +1,15 @@
 """Recomputes every cache from the ratings."""
 
-from cfdb.connection import Link
+from cfdb.db.connection import Link
+from cfdb.db.publishing import publishing
+from cfdb.db.vacuum import vacuum
+from cfdb.detectors.defense import defend
+from cfdb.feedback.snapshot import read_snapshot
+from cfdb.neighbors.lists import as_matrix, rebuild_lists
 from cfdb.progress import stage
 from cfdb.schema.settings import read_settings
-from cfdb.upkeep.defense import defend
-from cfdb.upkeep.lists import as_matrix, rebuild_lists
+from cfdb.statistics.check import wrong_totals
 from cfdb.upkeep.refresh import fold, refresh
-from cfdb.upkeep.snapshot import read_snapshot
-from cfdb.upkeep.totals import wrong_totals
-from cfdb.vacuum import vacuum
 
 
 def build(
@@ -37,9 +38,7 @@ def build(
         del lists
         learn_models(link, snapshot, item_lists, progress)
     del snapshot
-    with link.transaction():
-        link.run("SELECT cfdb._lock_upkeep()")
-        link.run("SELECT cfdb._fold()")
+    with publishing(link):
         link.run("SELECT cfdb._register_missing(), cfdb._drop_vanished_user_rows()")
         # Stored lists may have been scored from a cache that this build has repaired.
         link.run("UPDATE cfdb._global_totals SET edition = edition + 1 WHERE singleton")

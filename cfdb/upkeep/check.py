@@ -1,20 +1,20 @@
 """Compares every cache with a fresh computation."""
 
-from cfdb.connection import Link
+from cfdb.db.connection import Link
+from cfdb.feedback.snapshot import read_snapshot
+from cfdb.neighbors.check import wrong_lists
+from cfdb.neighbors.lists import SIDES
 from cfdb.results import CheckReport
-from cfdb.upkeep.list_comparison import wrong_lists
-from cfdb.upkeep.lists import SIDES
-from cfdb.upkeep.snapshot import read_snapshot
-from cfdb.upkeep.totals import described, wrong_totals
+from cfdb.statistics.check import described, wrong_totals
 
 # The entities whose lists, and whose places in others' lists, are waiting for queued work.
 _STALE = """
     SELECT {side}_id FROM cfdb._changes
-    UNION SELECT id FROM cfdb._queue WHERE side = '{side}' AND task <> 'spread'
-    UNION SELECT id FROM cfdb._events WHERE side = '{side}'
+    UNION SELECT id FROM cfdb._queue WHERE side = '{side}' AND task <> 'fanout'
+    UNION SELECT id FROM cfdb._notices WHERE side = '{side}'
     UNION SELECT {side}_id FROM cfdb.ratings WHERE {other}_id IN (
-        SELECT id FROM cfdb._queue WHERE side = '{other}' AND task = 'spread'
-        UNION SELECT id FROM cfdb._events WHERE side = '{other}'
+        SELECT id FROM cfdb._queue WHERE side = '{other}' AND task = 'fanout'
+        UNION SELECT id FROM cfdb._notices WHERE side = '{other}'
             AND kind IN ('weight', 'deleted')
         UNION SELECT {other}_id FROM cfdb._changes, cfdb.settings WHERE similarity = 'adjusted_cosine')"""
 
@@ -44,14 +44,13 @@ _RULES = {
 
 _UNREGISTERED = """
     SELECT {side}_id FROM cfdb.ratings EXCEPT SELECT {side}_id FROM cfdb.{side}s
-    EXCEPT SELECT id FROM cfdb._events EXCEPT SELECT {side}_id FROM cfdb._changes"""
+    EXCEPT SELECT id FROM cfdb._notices EXCEPT SELECT {side}_id FROM cfdb._changes"""
 
 # Training cannot be repeated exactly, but what it stores must be about known users.
 _UNKNOWN_TO_MODELS = """
-    SELECT user_id FROM cfdb._user_factors UNION SELECT user_id FROM cfdb._gray_sheep
-    UNION SELECT user_id FROM cfdb._flagged_users
+    TABLE cfdb._users_with_rows
     EXCEPT SELECT user_id FROM cfdb.users EXCEPT SELECT user_id FROM cfdb._user_totals
-    EXCEPT SELECT id FROM cfdb._events"""
+    EXCEPT SELECT id FROM cfdb._notices"""
 
 
 def check(link: Link) -> CheckReport:

@@ -1,6 +1,7 @@
 """Changes settings, and the caches that depend on them, in one transaction."""
 
-from cfdb.connection import Link
+from cfdb.db.connection import Link
+from cfdb.db.publishing import publishing
 from cfdb.upkeep.refresh import fold
 
 
@@ -24,10 +25,10 @@ def configure(link: Link, changes: str, progress: bool = False) -> None:
 
             build(link, progress=progress)
         elif lists_stale and has_ratings:
-            from cfdb.upkeep.lists import rebuild_lists
-            from cfdb.upkeep.snapshot import read_snapshot
+            from cfdb.feedback.snapshot import read_snapshot
+            from cfdb.neighbors.lists import rebuild_lists
 
             rebuild_lists(link, read_snapshot(link), progress=progress)
         elif lists_stale:
-            link.run("SELECT cfdb._lock_upkeep()")
-            link.run("SELECT cfdb._fold(), cfdb._rebuild_user_lists(), cfdb._rebuild_item_lists()")
+            with publishing(link):
+                link.run("SELECT cfdb._rebuild_user_lists(), cfdb._rebuild_item_lists()")

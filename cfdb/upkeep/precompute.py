@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from cfdb.connection import Link
+from cfdb.db.connection import Link
 from cfdb.progress import stage
 from cfdb.upkeep.refresh import refresh
 

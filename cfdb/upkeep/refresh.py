@@ -2,44 +2,41 @@
 
 from datetime import datetime
 
-from cfdb.connection import Link
-from cfdb.vacuum import vacuum
+from cfdb.db.connection import Link
+from cfdb.db.publishing import publishing
+from cfdb.db.vacuum import vacuum
 
-# In the units of sql/upkeep/work.sql. A slice is about a tenth of a second under the lock.
+# In the units of work.sql. A slice is about a tenth of a second under the lock.
 _SLICE = 1e6
 _REBUILD_START = 2e6
 _REBUILD_PER_RATING = 6
 _REBUILD_PER_ENTITY = 300
 _REBUILD_PER_PAIR = 0.02
-# Counted as tasks done for nothing, so that one dear task does not speak for the whole queue.
-_BENEFIT_OF_DOUBT = 20
+# Counted as tasks done for nothing, so that one expensive task does not speak for the whole queue.
+_PRIOR_TASKS = 20
 
-# A spread is cheap itself, but queues many entities of the other side.
+# A fanout is cheap itself, but queues many entities of the other side.
 _BACKLOG = """
-    SELECT CASE WHEN task = 'spread' THEN other ELSE side END,
-           sum(CASE WHEN task = 'spread' THEN 300 * work ELSE greatest(2 * work, %s) END),
+    SELECT CASE WHEN task = 'fanout' THEN other ELSE side END,
+           sum(CASE WHEN task = 'fanout' THEN 300 * work ELSE greatest(2 * work, %s) END),
            max(totals.n), max(entities)
     FROM cfdb._global_totals totals,
          LATERAL (VALUES ('user', 'item', users), ('item', 'user', items)) sides (side, other, entities)
          JOIN cfdb._queue USING (side)
-    WHERE task IN ('neighbors', 'refill', 'spread') GROUP BY 1 HAVING min(queued_at) <= %s"""
+    WHERE task IN ('neighbors', 'refill', 'fanout') GROUP BY 1 HAVING min(queued_at) <= %s"""
 
 
 def fold(link: Link) -> datetime:
     """Applies the logs to the totals, and returns a time after all the work that this queued."""
-    if not link.outside_transaction:
-        # The caller keeps the upkeep lock to the end, and a rebuild must not wait while holding it.
-        link.call("SELECT cfdb._lock_builds()")
-    with link.transaction():
-        link.run("SELECT cfdb._lock_upkeep()")
-        link.run("SELECT cfdb._fold()")
+    # A caller's transaction keeps the upkeep lock to its end, and a rebuild must not wait holding it.
+    with publishing(link, as_build=not link.outside_transaction):
         moment: datetime = link.value("SELECT clock_timestamp()")
     return moment
 
 
 def refresh(link: Link, *, may_rebuild: bool = True) -> None:
     """Applies everything committed before the call. What is written meanwhile may stay queued."""
-    until, tasks, work = fold(link), _BENEFIT_OF_DOUBT, 0.0
+    until, tasks, work = fold(link), _PRIOR_TASKS, 0.0
     while True:
         if sides := _cheaper_to_rebuild(link, until, work / tasks):
             if not may_rebuild:
@@ -54,8 +51,8 @@ def refresh(link: Link, *, may_rebuild: bool = True) -> None:
 
 
 def _rebuild(link: Link, sides: list[str]) -> None:
-    from cfdb.upkeep.lists import rebuild_lists
-    from cfdb.upkeep.snapshot import read_snapshot
+    from cfdb.feedback.snapshot import read_snapshot
+    from cfdb.neighbors.lists import rebuild_lists
 
     rebuild_lists(link, read_snapshot(link), sides)
     # So many writes leave the ratings unreadable from their indexes alone. While more keep coming,

@@ -11,14 +11,14 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array
 
-from cfdb.compute.neighbors import find_neighbors
-from cfdb.connection import Link, Row
+from cfdb.db.connection import Link, Row
+from cfdb.db.names import lock_key
+from cfdb.db.vacuum import vacuum
 from cfdb.errors import CfdbError, Unavailable
-from cfdb.schema.names import lock_key
+from cfdb.neighbors.kernel.neighbors import find_neighbors
 from cfdb.upkeep.build import build
 from cfdb.upkeep.precompute import store_lists
 from cfdb.upkeep.refresh import fold, refresh
-from cfdb.vacuum import vacuum
 
 log = logging.getLogger("cfdb.worker")
 
@@ -29,21 +29,22 @@ _HEARTBEAT = """
     ON CONFLICT (singleton) DO UPDATE SET expires_at = excluded.expires_at"""
 
 # More users are waiting than writers would get through, so they stop trying for a while.
-_NOTE_RUSH = """
-    UPDATE cfdb._worker SET rush_until = CASE WHEN rush THEN clock_timestamp() + interval '10 s' END
+_NOTE_OVERLOAD = """
+    UPDATE cfdb._worker
+    SET overloaded_until = CASE WHEN overloaded THEN clock_timestamp() + interval '10 s' END
     FROM (SELECT EXISTS (SELECT FROM cfdb._queue WHERE task = 'neighbors' AND side = 'user' OFFSET 8)
-                 AS rush) waiting
-    WHERE rush OR rush_until IS NOT NULL RETURNING rush"""
+                 AS overloaded) waiting
+    WHERE overloaded OR overloaded_until IS NOT NULL RETURNING overloaded"""
 
-_IN_RUSH = "EXISTS (SELECT FROM cfdb._worker WHERE rush_until > clock_timestamp())"
+_OVERLOADED = "EXISTS (SELECT FROM cfdb._worker WHERE overloaded_until > clock_timestamp())"
 
-# Training would slow a rush down, so then the model may age four times as far.
+# Training would add to an overload, so then the model may age four times as far.
 _MODEL_IS_DUE = f"""
     SELECT overview.n > 0 AND (model.writes IS NULL OR overview.writes - model.writes >= greatest(
-               20, %s * overview.n * CASE WHEN {_IN_RUSH} THEN 4 ELSE 1 END))
+               20, %s * overview.n * CASE WHEN {_OVERLOADED} THEN 4 ELSE 1 END))
     FROM cfdb._overview overview LEFT JOIN cfdb._model model ON true"""
 
-_CALM_STATE = f"SELECT version, edition FROM cfdb._global_totals WHERE NOT {_IN_RUSH}"
+_CALM_STATE = f"SELECT version, edition FROM cfdb._global_totals WHERE NOT {_OVERLOADED}"
 _CHURNING = ["_changes", "_queue", "_commit_hooks", "_global_totals", "_worker"]
 _QUIET_SECONDS = 10
 _LONGEST_REST = 5.0
@@ -106,7 +107,7 @@ class Worker:
         # A server may come back, but a missing schema or right will not mend itself.
         with suppress(Unavailable), self._connect() as link:
             self._beat(link)
-        # Loading the compiled kernel takes seconds that the first rush should not wait for.
+        # Loading the compiled kernel takes seconds that the first overload should not wait for.
         find_neighbors(csr_array(np.ones((2, 2))), "cosine", 1, 0)
 
     def _sign_off(self) -> None:
@@ -129,19 +130,19 @@ class Worker:
 
     def _beat(self, link: Link) -> float:
         link.call(_HEARTBEAT, [10])
-        link.call(_NOTE_RUSH)  # The other jobs can wait long for the upkeep lock.
+        link.call(_NOTE_OVERLOAD)  # The other jobs can wait long for the upkeep lock.
         return 2.0
 
     def _fold(self, link: Link) -> float:
-        """Keeps the log short and the rush known, also while a rebuild is running."""
+        """Keeps the log short and the overload known, also while a rebuild is running."""
         if waiting := link.value("SELECT EXISTS (SELECT FROM cfdb._backlog)"):
             fold(link)
-        rush = link.call(_NOTE_RUSH) == [(True,)]
+        overloaded = link.call(_NOTE_OVERLOAD) == [(True,)]
         if waiting and time.monotonic() - self._vacuumed > 2:
-            vacuum(link, _CHURNING, shrink=not rush)
+            vacuum(link, _CHURNING, shrink=not overloaded)
             self._vacuumed = time.monotonic()
         # Larger batches share more of their users and items.
-        return 1.0 if rush else self._interval
+        return 1.0 if overloaded else self._interval
 
     def _watch_follows(self, link: Link) -> float:
         """A follow that has failed, or whose table changed unseen, leaves no backlog to notice."""
@@ -158,10 +159,10 @@ class Worker:
         started = time.monotonic()
         refresh(link)
         seconds = time.monotonic() - started
-        link.call(_NOTE_RUSH)
+        link.call(_NOTE_OVERLOAD)
         level = logging.INFO if seconds > 0.5 else logging.DEBUG
         log.log(level, "applied %d pending changes in %.2f s", pending, seconds)
-        # The rest leaves writers some of the machine. One slow round, such as the first of a rush,
+        # The rest leaves writers some of the machine. One slow round, such as the first of an overload,
         # earns none, since the changes that it missed have waited long already.
         usual, self._last_round = min(seconds, self._last_round), seconds
         return max(self._interval, min(0.4 * usual, _LONGEST_REST))

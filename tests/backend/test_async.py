@@ -11,7 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
 from cfdb import AsyncRecommender, InvalidInput, Recommender, Unavailable
-from cfdb.ingest import ratings as reading
+from cfdb.files import ratings as reading
 from tests.writes.truth import WAITING
 
 pytestmark = pytest.mark.anyio

@@ -15,8 +15,8 @@ import pytest
 from sqlalchemy import URL, create_engine
 
 from cfdb import CfdbError, InvalidInput, Recommender, SchemaMismatch
+from cfdb.db.targets import connection_arguments
 from cfdb.limits import MAX_ID_BYTES, MAX_LIST, MAX_NEIGHBORS, MAX_RESULTS
-from cfdb.repository.targets import connection_arguments
 
 NAN, INFINITY = float("nan"), float("inf")
 IDS = ["", "x" * (MAX_ID_BYTES + 1), "é" * MAX_ID_BYTES, "a\0b", "\ud800", None, 1.5, True, b"a"]

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.peers.ndcg import ndcg
 from cfdb import InvalidInput, NotPermitted, Recommender
-from cfdb.connection import Link
+from cfdb.db.connection import Link
 from cfdb.evaluation.holdout import hold_out
 from cfdb.evaluation.plan import METHODS, SPLITS, Plan
 

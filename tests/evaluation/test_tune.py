@@ -8,7 +8,7 @@ import pytest
 
 import cfdb
 from cfdb import InvalidInput
-from cfdb.connection import Link
+from cfdb.db.connection import Link
 from cfdb.evaluation import trials
 from cfdb.evaluation.deadline import OutOfTime, TimedLink
 from cfdb.evaluation.scratch import undone

@@ -156,3 +156,14 @@ def test_items_date_from_their_first_review_whichever_table_is_followed_first(re
     for call in calls[::order]:
         call()
     assert sql("SELECT extract(year FROM created_at) FROM cfdb.items") == [(2020,)]
+
+
+def test_an_unrated_review_stays_away_until_it_changes(rec, sql):
+    rec.follow("reviews", **REVIEWS)
+    sql("INSERT INTO reviews VALUES (1, 1, 'a', 5)")
+    assert rec.unrate(1, "a")
+    assert rec.check().ok
+    rec.build(learn=False)
+    assert ratings(sql) == {}
+    sql("UPDATE reviews SET stars = 2")
+    assert ratings(sql) == {("1", "a"): 2}

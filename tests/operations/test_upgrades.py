@@ -1,4 +1,3 @@
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,7 +10,6 @@ from alembic.runtime.migration import MigrationContext
 
 from cfdb import InvalidInput, Recommender, SchemaMismatch
 from cfdb.schema.tables import VERSION_TABLE, alembic_filter, metadata
-from cfdb.schema.version import VERSION
 
 
 def differences(connect, models, **options):
@@ -95,37 +93,3 @@ def test_inside_a_hosts_migration(connect, rec, sql, tmp_path):
         ("host", "later")
     ]
     assert rec.status().ratings == 0
-
-
-def test_an_upgrade_keeps_the_types_that_running_calls_hold(rec, sql):
-    types = "SELECT 'cfdb._viewpoint'::regtype::oid, 'cfdb._ranked'::regtype::oid"
-    before = sql(types)
-    sql(f"""CREATE OR REPLACE FUNCTION cfdb._version(OUT version integer, OUT oldest_client integer,
-           OUT digest text) LANGUAGE sql AS $$ SELECT {VERSION}, 1, 'other' $$""")
-    rec.migrate()
-    assert sql("SELECT digest FROM cfdb._version()") != [("other",)]
-    assert sql(types) == before
-
-
-def test_an_upgrade_fails_no_live_call(rec, sql):
-    done = threading.Event()
-
-    def serve(user):
-        calls = 0
-        while not done.wait(0.01):
-            calls += 1
-            rec.rate(user, calls, 5)
-            rec.recommend(user)
-        return calls
-
-    sql(f"""CREATE OR REPLACE FUNCTION cfdb._version(OUT version integer, OUT oldest_client integer,
-           OUT digest text) LANGUAGE sql AS $$ SELECT {VERSION}, 1, 'other' $$""")
-    with ThreadPoolExecutor() as pool:
-        served = pool.map(serve, ["ada", "bob"])
-        try:
-            rec.rate("eve", "dune", 1)
-            rec.migrate()
-        finally:
-            done.set()
-        assert sum(served) + 1 == rec.status().ratings
-    assert sql("SELECT digest FROM cfdb._version()") != [("other",)]

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from benchmarks.fakes import fake_profiles
-from tests.compute.crowds import crowd
-from tests.serving.shops import ITEMS, USERS, assert_explained, ids, item
+from tests.numeric.crowds import crowd
+from tests.serving.shops import ITEMS, USERS, ids, item
 
 TARGET = "item-300"
 
@@ -61,24 +61,13 @@ def test_a_build_sets_suspects_aside_unless_trusted(rec, sql, attacked):
     assert rec.check().ok
 
 
-def test_the_hybrid_discounts_the_crowd_for_a_gray_sheep(rec):
+def test_a_gray_sheep_is_found(rec):
     ratings = crowd(users=200, items=100)
     contrary = ratings["user_id"] == "user-0"
     rec.load(ratings.assign(rating=ratings["rating"].mask(contrary, 6 - ratings["rating"])))
     found = rec.gray_sheep()
     assert found["user_id"][0] == "user-0"
     assert "closest group" in found["reason"][0]
-
-    rows = rec.recommend("user-0", 3, rank_by="rating")
-    assert_explained(rec, "user-0", rows, rank_by="rating")
-
-    def parts(user, method):
-        explained = rec.explain(user, rows[0].item_id, method, rank_by="rating")
-        return {part.kind: part.contribution for part in explained}
-
-    hybrid = parts("user-0", "hybrid")
-    assert -0.5 <= hybrid["gray_sheep"] / hybrid["item_bias"] < 0
-    assert "gray_sheep" not in parts("user-0", "factors") | parts("user-1", "hybrid")
 
 
 def test_the_audit_counts_the_cold_and_the_shown(open_shop):

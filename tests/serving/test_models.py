@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cfdb.compute.linear import signals
-from cfdb.compute.neighborhood import Neighborhood
-from cfdb.compute.neighbors import find_neighbors
-from cfdb.compute.ranking_blend import learn_ranking, user_votes
-from cfdb.compute.rating_blend import fit_baseline, item_votes, learn_rating_model
-from cfdb.connection import Link
-from cfdb.upkeep.lists import as_matrix
-from cfdb.upkeep.models import with_keys
-from cfdb.upkeep.snapshot import read_snapshot
+from cfdb.db.connection import Link
+from cfdb.feedback.snapshot import read_snapshot
+from cfdb.neighbors.kernel.neighbors import find_neighbors
+from cfdb.neighbors.lists import as_matrix
+from cfdb.prediction.blend import fit_baseline, item_votes, learn_rating_model
+from cfdb.sources.linear.blend import learn_ranking, user_votes
+from cfdb.sources.linear.neighborhood import Neighborhood
+from cfdb.sources.linear.weights import signals
+from cfdb.sources.training import Training
 from tests.serving.shops import ITEMS, item, scores
 
 DAMPING = 5
@@ -23,7 +23,7 @@ USER = 7
 def snapshot_of(shop):
     """The ratings, and the id of the user whose row is USER."""
     snapshot = read_snapshot(Link(shop.connection, shop.rec.schema))
-    return with_keys(snapshot), snapshot.user_ids[USER].as_py()
+    return Training(None, snapshot, None, None).ratings, snapshot.user_ids[USER].as_py()
 
 
 def served(shop, user, **options):

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from cfdb.connection import Link
+from cfdb.db.connection import Link
 from tests.writes.truth import crowd
 
 

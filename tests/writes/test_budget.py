@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
-from cfdb.upkeep import lists
+from cfdb.neighbors import lists
 from tests.writes import truth
 from tests.writes.truth import INSERT
 

@@ -9,8 +9,8 @@ from psycopg.conninfo import make_conninfo
 from psycopg.errors import QueryCanceled
 
 from cfdb import Recommender
-from cfdb.connection import Link
-from cfdb.ingest import store
+from cfdb.db.connection import Link
+from cfdb.files import store
 from cfdb.upkeep import models
 from tests.writes import truth
 from tests.writes.truth import INSERT, WAITING, assert_exact, eventually, frame

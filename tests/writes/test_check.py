@@ -61,7 +61,7 @@ def assert_found_and_repaired(rec, sql, statement, cache, name):
 
 
 def test_each_damaged_cache(crowded, sql, monkeypatch):
-    monkeypatch.setattr("cfdb.upkeep.list_comparison._PAGE_ENTRIES", 20)
+    monkeypatch.setattr("cfdb.neighbors.check._PAGE_ENTRIES", 20)
     crowded.configure(shilling_defense=False)
     for damage in DAMAGE:
         assert_found_and_repaired(crowded, sql, *damage)

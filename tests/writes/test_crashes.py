@@ -15,7 +15,7 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 from cfdb import CfdbError, Recommender, embedded
-from cfdb.ingest import store
+from cfdb.files import store
 from tests.writes import truth
 from tests.writes.truth import INSERT, eventually, frame
 

@@ -1,0 +1,1 @@
+"""Access levels, and the calls for a role that end users reach."""

@@ -1,1 +1,0 @@
-"""The bulk arithmetic: arrays in, arrays out, and never a connection."""

@@ -1,0 +1,1 @@
+"""Connections, the async bridge, COPY and vacuum."""

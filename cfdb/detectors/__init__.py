@@ -1,0 +1,1 @@
+"""Fake profiles, duplicate items and gray sheep."""

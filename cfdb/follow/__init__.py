@@ -1,0 +1,1 @@
+"""Mirrors the application's own tables."""

@@ -1,0 +1,1 @@
+"""Renders the SQL for a schema, and creates, upgrades and removes it."""

@@ -1,0 +1,1 @@
+"""The exact top-k search over all users or items."""

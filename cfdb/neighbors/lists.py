@@ -1,0 +1,124 @@
+"""Computes all neighbor lists with the kernel and publishes them."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cfdb.db import copy
+from cfdb.db.connection import Link
+from cfdb.db.publishing import publishing
+from cfdb.db.vacuum import make_room
+from cfdb.feedback.snapshot import Snapshot, positions
+from cfdb.neighbors.kernel.neighbors import Neighbors, find_neighbors
+from cfdb.numeric.matrices import Floats
+from cfdb.progress import stage
+from cfdb.schema.settings import Settings, read_settings
+
+SIDES = ("user", "item")
+
+
+def runs_in_sql(settings: Settings) -> bool:
+    return settings["similarity"] == "agreement" and settings["agreement_function"] is not None
+
+
+def capacity(link: Link) -> int:
+    return int(link.value("SELECT cfdb._capacity(k) FROM cfdb.settings"))
+
+
+def rated_matrix(snapshot: Snapshot, side: str) -> csr_array:
+    return snapshot.counted.by_user if side == "user" else snapshot.counted.by_item
+
+
+def search(
+    link: Link,
+    snapshot: Snapshot,
+    side: str,
+    size: int,
+    scheduler: str | None = None,
+    report: Callable[[float], None] = lambda share: None,
+) -> Neighbors:
+    settings, matrix = read_settings(link), rated_matrix(snapshot, side)
+    done = 0
+
+    def advance(rows: int) -> None:
+        nonlocal done
+        done += rows
+        report(done / max(matrix.shape[0], 1))
+
+    return find_neighbors(
+        matrix,
+        settings["similarity"],
+        size,
+        settings["shrinkage"],
+        weights=item_weights(link, snapshot) if side == "user" else None,
+        min_similarity=settings["min_similarity"],
+        scheduler=scheduler,
+        progress=advance,
+    )
+
+
+def as_matrix(lists: Neighbors) -> csr_array:
+    count = len(lists.indptr) - 1
+    return csr_array((lists.similarities, lists.indices, lists.indptr), shape=(count, count))
+
+
+def rebuild_lists(
+    link: Link,
+    snapshot: Snapshot,
+    sides: Sequence[str] = SIDES,
+    *,
+    scheduler: str | None = None,
+    progress: bool = False,
+) -> dict[str, Neighbors]:
+    """Writers keep up their own lists meanwhile: only publishing holds the upkeep lock."""
+    found = {}
+    make_room(link, [f"_{side}_{table}" for side in sides for table in ("lists", "holders")])
+    with link.transaction():
+        link.run("SELECT cfdb._lock_builds()")
+        size = capacity(link)
+        if not runs_in_sql(read_settings(link)):
+            for side in sides:
+                with stage(f"Finding similar {side}s", progress) as report:
+                    found[side] = search(link, snapshot, side, size, scheduler, report)
+        with stage("Storing neighbors", progress), publishing(link):
+            for side in sides:
+                if side in found:
+                    _publish(link, snapshot, side, found[side], size)
+                else:
+                    link.run(f"SELECT cfdb._rebuild_{side}_lists()")
+    return found
+
+
+def item_weights(link: Link, snapshot: Snapshot) -> Floats:
+    weights = np.ones(len(snapshot.item_ids))
+    rows = link.rows("SELECT item_id, weight FROM cfdb.items WHERE weight <> 1")
+    places = positions(snapshot.item_ids, [item for item, _ in rows])
+    weights[places[places >= 0]] = np.array([weight for _, weight in rows])[places >= 0]
+    return weights
+
+
+def _publish(link: Link, snapshot: Snapshot, side: str, lists: Neighbors, size: int) -> None:
+    names = copy.texts(snapshot.ids(side))
+    has_ratings = np.diff(rated_matrix(snapshot, side).indptr) > 0
+    holders = as_matrix(lists).tocsc()
+
+    def list_fields(start: int, stop: int) -> list[copy.Field]:
+        indptr = lists.indptr[start : stop + 1]
+        fields = [
+            names[start:stop],
+            copy.numbers(np.diff(indptr) < size, "?"),
+            copy.number_arrays(lists.similarities, indptr),
+            copy.text_arrays(names, lists.indices, indptr),
+        ]
+        return [field.filter(has_ratings[start:stop]) for field in fields]
+
+    def holder_fields(start: int, stop: int) -> list[copy.Field]:
+        indptr = holders.indptr[start : stop + 1]
+        fields = [names[start:stop], copy.text_arrays(names, holders.indices, indptr)]
+        return [field.filter(np.diff(indptr) > 0) for field in fields]
+
+    link.run(f"SELECT cfdb._clear_{side}_lists()")
+    copy.copy_rows(link, f"cfdb._{side}_lists", len(names), 1000, list_fields)
+    copy.copy_rows(link, f"cfdb._{side}_holders", len(names), 1000, holder_fields)
+    link.run(f"SELECT cfdb._publish_{side}_lists(%s, %s)", [snapshot.version, snapshot.read_at])

@@ -1,0 +1,46 @@
+-- Deleted @side@s whom lists may still name. They are served to no one.
+CREATE OR REPLACE VIEW cfdb._deleted_@side@s AS
+SELECT id FROM (
+    SELECT id FROM cfdb._notices WHERE kind = 'deleted' AND side = '@side@'
+    UNION ALL
+    SELECT id FROM cfdb._queue WHERE task = 'purge' AND side = '@side@'
+) tombstones;
+
+CREATE OR REPLACE VIEW cfdb.@side@_neighbors AS
+SELECT list.@side@_id, entry.neighbor_id, entry.similarity
+FROM cfdb._@side@_lists list,
+     LATERAL (SELECT unnest(list.neighbors[:k]) AS neighbor_id,
+                     unnest(list.similarities[:k]) AS similarity
+              FROM (SELECT (SELECT k FROM cfdb.settings) AS k) size) entry
+WHERE list.@side@_id NOT IN (SELECT id FROM cfdb._deleted_@side@s)
+  AND entry.neighbor_id NOT IN (SELECT id FROM cfdb._deleted_@side@s);
+
+-- The k best neighbors of a @side@ or of a bare vector: from the cache where that is current,
+-- else computed now if it takes no more than `allowance`, else as last cached.
+CREATE OR REPLACE FUNCTION cfdb._current_@side@_neighbors(
+    self text, keys text[], ratings float8[], k integer, allowance float8,
+    OUT neighbors text[], OUT similarities float8[]
+) LANGUAGE plpgsql STABLE @by_index@ AS $$
+DECLARE
+    stale boolean;
+    joined float8;
+BEGIN
+    SELECT list.neighbors[:k], list.similarities[:k],
+           EXISTS (SELECT FROM cfdb._changes WHERE @side@_id = self)
+           OR EXISTS (SELECT FROM cfdb._queue
+                      WHERE task IN ('neighbors', 'refill') AND side = '@side@' AND id = self)
+    INTO neighbors, similarities, stale FROM cfdb._@side@_lists list WHERE @side@_id = self;
+    IF stale IS NOT FALSE THEN
+        IF keys IS NULL THEN
+            SELECT coalesce(array_agg(@other@_id), '{}'), array_agg(rating) INTO keys, ratings
+            FROM cfdb.ratings
+            WHERE @side@_id = self
+              AND cfdb._counts_for('@side@', user_id IN (SELECT user_id FROM cfdb._set_aside));
+        END IF;
+        SELECT reach.joined INTO joined FROM cfdb._@side@_reach(keys) reach;
+        IF joined <= allowance THEN
+            SELECT live.neighbors, live.similarities INTO neighbors, similarities
+            FROM cfdb._nearest_@side@s(self, keys, ratings, joined, k, false) live;
+        END IF;
+    END IF;
+END $$;

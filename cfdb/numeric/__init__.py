@@ -1,0 +1,1 @@
+"""What the numeric code of every subject shares: arrays in, arrays out."""

@@ -1,0 +1,78 @@
+"""Products of sparse matrices that are too large to keep as sparse matrices."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from cfdb.neighbors.kernel.heaps import Heaps, Quota, empty_heaps, offer, sort_best_first
+from cfdb.numeric.matrices import Singles
+from cfdb.numeric.threads import compiled, map_in_threads
+
+Rows = tuple[NDArray[np.uint64], NDArray[np.uint32], Singles]
+
+# Rows are dealt out to the tasks in turn, since neighboring rows tend to cost alike.
+TASKS = 8
+
+
+def dense_product(left: csr_array, right: csr_array) -> Singles:
+    """left @ right."""
+    product = np.zeros((left.shape[0], right.shape[1]), np.float32)
+    factors = _rows(left), _rows(right)
+    map_in_threads(lambda first: _accumulate(first, *factors, product), range(TASKS))
+    return product
+
+
+def top_of_product(left: csr_array, right: csr_array, k: int, skip: csr_array) -> csr_array:
+    """The k largest positive entries in each row of left @ right, apart from the cells of `skip`.
+
+    Each row is stored best first, ties by column.
+    """
+    count, width = left.shape[0], right.shape[1]
+    heaps, factors = empty_heaps(count, Quota(k)), (_rows(left), _rows(right), _rows(skip))
+    map_in_threads(lambda first: _select(first, *factors, width, heaps), range(TASKS))
+    sort_best_first(heaps)
+    found = heaps.scores > 0
+    starts = np.append(0, np.cumsum(found.sum(axis=1)))
+    values = heaps.scores[found].astype(np.float32)
+    return csr_array((values, heaps.indices[found], starts), shape=(count, width))
+
+
+def _rows(matrix: csr_array) -> Rows:
+    """Unsigned indices spare the kernels a test for negative ones."""
+    columns = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
+    return matrix.indptr.astype(np.uint64), columns, matrix.data.astype(np.float32, copy=False)
+
+
+@compiled
+def _accumulate(first: int, left: Rows, right: Rows, product: Singles) -> None:
+    (starts, links, factors), (right_starts, columns, values) = left, right
+    for row in range(first, len(product), TASKS):
+        sums = product[row]
+        for entry in range(starts[row], starts[row + 1]):
+            link, factor = links[entry], factors[entry]
+            for cell in range(right_starts[link], right_starts[link + 1]):
+                sums[columns[cell]] += factor * values[cell]
+
+
+@compiled
+def _select(first: int, left: Rows, right: Rows, skip: Rows, width: int, heaps: Heaps) -> None:
+    (starts, links, factors), (right_starts, columns, values) = left, right
+    sums = np.zeros(width, np.float32)
+    last_row = np.full(width, -1, np.int32)
+    touched = np.empty(width + 1, np.uint32)
+    for row in range(first, len(heaps.scores), TASKS):
+        count = 0
+        for entry in range(starts[row], starts[row + 1]):
+            link, factor = links[entry], factors[entry]
+            for cell in range(right_starts[link], right_starts[link + 1]):
+                column = columns[cell]
+                sums[column] += factor * values[cell]
+                touched[count] = column
+                count += last_row[column] != row
+                last_row[column] = row
+        for cell in range(skip[0][row], skip[0][row + 1]):
+            sums[skip[1][cell]] = 0
+        for column in touched[:count]:
+            if sums[column] >= heaps.scores[row, 0]:
+                offer(heaps, row, sums[column], column)
+            sums[column] = 0

@@ -1,0 +1,1 @@
+"""Predicted ratings: biases, factors and neighbors."""

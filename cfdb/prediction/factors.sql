@@ -1,0 +1,79 @@
+-- An item's trained factors, or those that stand for any item newer than the model.
+CREATE OR REPLACE FUNCTION cfdb._factors_of(id text)
+RETURNS TABLE (intercept float8, vector float8[], variances float8[]) LANGUAGE sql STABLE AS $$
+    SELECT intercept, vector, variances FROM cfdb._item_factors WHERE item_id = id
+    UNION ALL
+    SELECT new_item_intercept, new_item_vector, new_item_variances FROM cfdb._model WHERE singleton
+    LIMIT 1
+$$;
+
+CREATE OR REPLACE FUNCTION cfdb._dot(a float8[], b float8[]) RETURNS TABLE (dot float8)
+LANGUAGE sql IMMUTABLE AS $$ SELECT sum(x * y) FROM (SELECT unnest(a) AS x, unnest(b) AS y) pairs $$;
+
+-- Refits a user's vector to their live history by coordinate descent on the objective of training:
+-- sum((rating - factors)^2 + variances . vector^2) + precisions . (vector - prior)^2.
+CREATE OR REPLACE FUNCTION cfdb._fold_in(
+    items text[], ratings float8[], vector float8[], prior float8[], precisions float8[]
+) RETURNS float8[] LANGUAGE plpgsql STABLE @by_index@ AS $$
+DECLARE
+    size integer := cardinality(vector);
+    basis float8[];
+    errors float8[];
+    uncertainty float8[];
+    curvature float8[];
+    gradient float8;
+    step float8;
+BEGIN
+    WITH history AS MATERIALIZED (
+        SELECT rating - intercept - dot AS error, f.vector, f.variances
+        FROM unnest(items, ratings) entry (id, rating), cfdb._factors_of(id) f,
+             cfdb._dot(_fold_in.vector, f.vector)
+    )
+    SELECT (SELECT array_agg(history.vector) FROM history), (SELECT array_agg(error) FROM history),
+           array_agg(variance ORDER BY d), array_agg(variance + square + precisions[d] ORDER BY d)
+    INTO basis, errors, uncertainty, curvature
+    FROM (SELECT d, sum(variances[d]) AS variance, sum(history.vector[d] ^ 2) AS square
+          FROM history, generate_series(1, size) d GROUP BY d) sums;
+
+    FOR sweep IN 1 .. 5 LOOP
+        FOR d IN 1 .. size LOOP
+            gradient := precisions[d] * (prior[d] - vector[d]) - uncertainty[d] * vector[d];
+            FOR i IN 1 .. cardinality(errors) LOOP
+                gradient := gradient + errors[i] * basis[i][d];
+            END LOOP;
+            step := gradient / curvature[d];
+            vector[d] := vector[d] + step;
+            FOR i IN 1 .. cardinality(errors) LOOP
+                errors[i] := errors[i] - step * basis[i][d];
+            END LOOP;
+        END LOOP;
+    END LOOP;
+    RETURN vector;
+END $$;
+
+-- The asker's vector: as trained, or corrected from the live history if that has changed since.
+CREATE OR REPLACE FUNCTION cfdb._user_vector(r cfdb._request) RETURNS float8[]
+LANGUAGE plpgsql STABLE @by_index@ AS $$
+DECLARE
+    model cfdb._model := (SELECT m FROM cfdb._model m WHERE singleton);
+    trained cfdb._user_factors;
+BEGIN
+    IF model.new_user_prior IS NULL OR r.items = '{}' THEN
+        RETURN model.new_user_vector;
+    ELSIF r.implicit THEN
+        RETURN ARRAY(SELECT sum(f.vector[d] * coalesce(fade, 1))
+                     FROM unnest(r.items, r.fades) entry (id, fade), cfdb._factors_of(id) f,
+                          generate_subscripts(model.new_user_prior, 1) d
+                     GROUP BY d ORDER BY d);
+    END IF;
+    r.ratings := ARRAY(SELECT cfdb._clipped(r, rating) FROM unnest(r.ratings) rating);
+    SELECT * INTO trained FROM cfdb._user_factors WHERE user_id = r.user_id;
+    IF NOT FOUND THEN
+        RETURN cfdb._fold_in(r.items, r.ratings, model.new_user_prior, model.new_user_prior,
+                             model.new_user_precisions);
+    ELSIF EXISTS (SELECT FROM cfdb._user_totals WHERE user_id = r.user_id AND version > model.version)
+          OR EXISTS (SELECT FROM cfdb._changes WHERE user_id = r.user_id) THEN
+        RETURN cfdb._fold_in(r.items, r.ratings, trained.vector, trained.prior, model.precisions);
+    END IF;
+    RETURN trained.vector;
+END $$;

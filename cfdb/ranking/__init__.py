@@ -1,0 +1,1 @@
+"""From a request to a list: options, the blend of the sources, filters, boosts and explanations."""

@@ -1,0 +1,83 @@
+"""The options of a list. One field here adds an option to SQL, Python, `recommended` and the command
+line, and keeps a call that uses it away from the stored lists."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, TypeAlias, TypedDict
+from uuid import UUID
+
+from cfdb.limits import MAX_LIST
+from cfdb.schema.specs import Spec
+from cfdb.sources.registry import METHODS
+
+Id: TypeAlias = str | int | UUID
+
+
+@dataclass(frozen=True)
+class Option(Spec):
+    position: int = field(kw_only=True)  # among a SQL function's options, so a new one goes last
+    holds_items: bool = False
+    serves_stored: bool = False  # whether _stored_top applies it
+
+    @classmethod
+    def in_order(cls, fields: Any) -> list["Option"]:
+        return sorted(cls.of_fields(fields), key=lambda option: option.position)
+
+    @property
+    def parameter(self) -> str:
+        return f'"{self.name}" {self.sql_type} DEFAULT {self.default}'
+
+    @property
+    def passed(self) -> str:
+        return f'"{self.name}" => "{self.name}"'
+
+    @property
+    def resolved(self) -> str:
+        return f"cfdb._items({self.name}, '{self.name}')" if self.holds_items else f'"{self.name}"'
+
+    @property
+    def check(self) -> str:
+        if self.sql_type == "text[]" and not self.holds_items:
+            return f"cfdb._check_size(cardinality({self.name}), '{self.name}')"
+        return super().check
+
+
+# fmt: off
+class _Narrowing(TypedDict, total=False):
+    tags: Annotated[Iterable[str] | None, Option(
+        "text[]", "Items with any of these tags", position=5, serves_stored=True)]
+    among: Annotated[Iterable[Id] | None, Option(
+        "text[]", "Only these items", position=6, holds_items=True)]
+    exclude: Annotated[Iterable[Id] | None, Option(
+        "text[]", "Not these items", position=7, holds_items=True, serves_stored=True)]
+
+
+class Filters(_Narrowing, total=False):
+    """What every list of items takes."""
+
+    offset: Annotated[int, Option(
+        "integer", "Skip this many", "0", (0, MAX_LIST), position=8, serves_stored=True)]
+
+
+class ExplainOptions(_Narrowing, total=False):
+    """What bears on an item's score, besides the method."""
+
+    rank_by: Annotated[Literal["relevance", "rating"], Option(
+        "text", "The order", "'relevance'", choices=("relevance", "rating"), position=2)]
+    k: Annotated[int | None, Option(
+        "integer", "Fewer neighbors than are stored", position=3)]
+    include_seen: Annotated[bool, Option(
+        "boolean", "Offer rated items too", "false", position=4)]
+    freshness: Annotated[float, Option(
+        "float8", "Favor new items, from 0 to 1", "0", (0, 1), position=9)]
+    diversity: Annotated[float, Option(
+        "float8", "Favor variety, from 0 to 1", "0", (0, 1), position=10)]
+
+
+class ListOptions(Filters, ExplainOptions, total=False):
+    method: Annotated[str, Option(
+        "text", "How to score", "'hybrid'", choices=METHODS, position=1)]
+# fmt: on
+
+
+OPTIONS = Option.in_order(ListOptions)

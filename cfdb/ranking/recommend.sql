@@ -1,0 +1,91 @@
+-- Ranks and pages. Every list that is scored live comes through here.
+CREATE OR REPLACE FUNCTION cfdb._page(r cfdb._request, n integer, o cfdb._options)
+RETURNS TABLE (item_id text, score float8, source text, rank integer) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    size integer;
+    best cfdb._ranked[];
+BEGIN
+    PERFORM cfdb._check_range(n, 0, @max_results@, 'n');
+    size := o."offset" + n;
+    PERFORM cfdb._check_depth(r.user_id, size, cardinality(o.exclude));
+    o := cfdb._hiding(r, o);
+    IF o.rank_by = 'rating' THEN
+        best := cfdb._rank_by_rating(r, o, size);
+    ELSIF o.freshness + o.diversity = 0 THEN
+        best := cfdb._rank_by_relevance(cfdb._blend_relevance(r), o, size);
+    ELSE
+        best := ARRAY(SELECT (b.item_id, b.score, b.source)::cfdb._ranked
+                      FROM cfdb._boosted(cfdb._blend_relevance(r), o, size) b
+                      ORDER BY b.score DESC, b.item_id COLLATE "C" LIMIT size);
+    END IF;
+    RETURN QUERY SELECT entry.item_id, entry.score, entry.source, o."offset" + entry.ordinality::integer
+                 FROM unnest(best[o."offset" + 1:]) WITH ORDINALITY entry;
+END $$;
+
+-- A user's list: as stored if that will do, else live. With no user, a stranger's.
+CREATE OR REPLACE FUNCTION cfdb._user_list(asker text, n integer, o cfdb._options)
+RETURNS TABLE (item_id text, score float8, source text, rank integer) LANGUAGE plpgsql STABLE ROWS 10 AS $$
+DECLARE
+    items text[];
+    scores float8[];
+BEGIN
+    IF n BETWEEN 1 AND 50 - o."offset"
+       @each option in live_options@ AND o."@option.name@" IS NOT DISTINCT FROM @option.default@ @end@ THEN
+        SELECT array_agg(stored.item_id), array_agg(stored.score) INTO items, scores
+        FROM cfdb._stored_top(asker, o."offset" + n, o.tags, o.exclude) stored;
+    END IF;
+    IF cardinality(items) = o."offset" + n THEN
+        source := o.method;
+        FOR place IN o."offset" + 1 .. o."offset" + n LOOP
+            item_id := items[place];
+            score := scores[place];
+            rank := place;
+            RETURN NEXT;
+        END LOOP;
+    ELSE
+        RETURN QUERY SELECT * FROM cfdb._page(cfdb._user_request(asker, o), n, o);
+    END IF;
+END $$;
+
+-- The best n items for a user, best first, ties by id.
+CREATE OR REPLACE FUNCTION cfdb.recommend(user_id text, n integer DEFAULT 10, @list_options@)
+RETURNS TABLE (item_id text, score float8, source text, rank integer)
+LANGUAGE plpgsql STABLE ROWS 10 @definer@ @by_index@ AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM cfdb._user_list(cfdb._checked_id(user_id, 'user_id'), n, @given_list_options@);
+END $$;
+
+-- The same for a visitor or a basket. Stores nothing.
+CREATE OR REPLACE FUNCTION cfdb.recommend_for(item_ids text[], ratings float8[], n integer DEFAULT 10, @list_options@)
+RETURNS TABLE (item_id text, score float8, source text, rank integer)
+LANGUAGE plpgsql STABLE ROWS 10 @definer@ @by_index@ AS $$
+DECLARE
+    o cfdb._options := @given_list_options@;
+BEGIN
+    RETURN QUERY SELECT * FROM cfdb._page(cfdb._visitor_request(item_ids, ratings, o), n, o);
+END $$;
+
+-- The same for many users, or for everyone who has rated.
+CREATE OR REPLACE FUNCTION cfdb.recommend_many(user_ids text[] DEFAULT NULL, n integer DEFAULT 10, @list_options@)
+RETURNS TABLE (user_id text, item_id text, score float8, source text, rank integer)
+LANGUAGE plpgsql STABLE @definer@ @by_index@ AS $$
+BEGIN
+    PERFORM cfdb._check_size(cardinality(user_ids), 'user_ids'),
+            CASE WHEN user_ids IS NULL THEN cfdb._require_ratings_access('listing every user') END;
+    RETURN QUERY SELECT asker, list.*
+    FROM unnest(coalesce(user_ids, ARRAY(SELECT t.user_id FROM cfdb._live_user_totals t ORDER BY 1))) asker,
+         cfdb._user_list(cfdb._checked_id(asker, 'user_id'), n, (SELECT @given_list_options@)) list;
+END $$;
+
+-- What is liked lately; all-time popularity breaks ties and fills up.
+CREATE OR REPLACE FUNCTION cfdb.trending(n integer DEFAULT 10, @filters@)
+RETURNS TABLE (item_id text, score float8, source text, rank integer)
+LANGUAGE plpgsql STABLE ROWS 10 @definer@ @by_index@ AS $$
+DECLARE
+    o cfdb._options := @given_filters@;
+    r cfdb._request := cfdb._request_of(NULL, NULL, NULL, o);
+BEGIN
+    r.method := 'baseline';
+    r.weights := '{"trending": 100}';
+    RETURN QUERY SELECT * FROM cfdb._page(r, n, o);
+END $$;

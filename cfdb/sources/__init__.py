@@ -1,0 +1,1 @@
+"""What votes on a list. Each folder is one source, and registry.py names them."""

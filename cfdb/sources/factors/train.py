@@ -1,0 +1,62 @@
+"""Learns the factors and their weight in predictions, and stores them if they beat the baseline."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cfdb.db import copy
+from cfdb.db.connection import Link
+from cfdb.feedback.snapshot import Snapshot
+from cfdb.prediction.blend import RatingModel, learn_rating_model
+from cfdb.sources.training import Store, Training
+
+
+def train(training: Training, report: Callable[[float], None]) -> Store:
+    model = learn_rating_model(
+        training.ratings,
+        training.settings["damping"],
+        report,
+        item_neighbors=training.item_lists,
+        neighbor_damping=training.settings["neighbor_damping"],
+    )
+    return (
+        partial(_store, training.link, training.snapshot, model) if model.beats_baseline else dict
+    )
+
+
+def _store(link: Link, snapshot: Snapshot, model: RatingModel) -> dict[str, Any]:
+    factors = model.factors
+    items, users = copy.texts(snapshot.item_ids), copy.texts(snapshot.user_ids)
+    # Users set aside were not trained on; their vectors come from their live history.
+    trained = np.flatnonzero(~snapshot.set_aside)
+
+    def item_fields(start: int, stop: int) -> list[copy.Field]:
+        return [
+            items[start:stop],
+            copy.numbers(factors.item_offsets[start:stop]),
+            copy.vectors(factors.item_vectors[start:stop]),
+            copy.vectors(factors.item_variances[start:stop]),
+        ]
+
+    def user_fields(start: int, stop: int) -> list[copy.Field]:
+        rows = trained[start:stop]
+        vectors, priors = factors.user_vectors[rows], factors.user_priors[rows]
+        return [users.take(rows), copy.vectors(vectors), copy.vectors(priors)]
+
+    copy.copy_rows(link, "cfdb._item_factors", len(items), 2000, item_fields)
+    if not snapshot.everyone.implicit:
+        copy.copy_rows(link, "cfdb._user_factors", len(trained), 2000, user_fields)
+    return {
+        "factor_rating": model.w_factors,
+        "item_rating": model.w_item,
+        "new_item_intercept": factors.new_item_offset,
+        "new_item_vector": factors.new_item_vector.tolist(),
+        "new_item_variances": factors.new_item_variance.tolist(),
+        "precisions": factors.precision.tolist(),
+        "rating_std": model.std,
+        "new_user_vector": factors.new_user_vector.tolist(),
+        "new_user_prior": factors.new_user_prior.tolist(),
+        "new_user_precisions": factors.new_user_precision.tolist(),
+    }

@@ -1,0 +1,1 @@
+"""Reaches items with hardly any ratings through their tags."""

@@ -1,0 +1,1 @@
+"""Counts, means and biases: the stored totals plus the log."""

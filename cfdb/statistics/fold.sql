@@ -1,0 +1,97 @@
+-- Moves the logged changes into the totals and queues the neighbor work that they cause.
+-- Returns the users who wrote, latest first. Needs the upkeep lock. With `before`, it takes only the
+-- users who sort before that id; totals would be nonsense with half of a pair's changes.
+CREATE OR REPLACE FUNCTION cfdb._fold_changes(before text DEFAULT NULL) RETURNS text[]
+LANGUAGE plpgsql @by_index@ AS $$
+DECLARE
+    totals cfdb._global_totals;
+    batch record;
+BEGIN
+    SELECT * INTO totals FROM cfdb._global_totals WHERE singleton;
+    IF NOT FOUND THEN
+        INSERT INTO cfdb._global_totals DEFAULT VALUES RETURNING * INTO totals;
+    END IF;
+    totals.version := totals.version + 1;
+
+    WITH taken AS (
+        DELETE FROM cfdb._changes WHERE before IS NULL AND user_id > '' RETURNING *
+    ), some_taken AS (
+        DELETE FROM cfdb._changes WHERE user_id < before RETURNING *
+    ), net AS MATERIALIZED (
+        -- A change of standing moves a user's ratings in or out of everyone else's totals only.
+        SELECT user_id, item_id, rating, rating::numeric AS exact, logged_at,
+               CASE WHEN standing THEN 0 ELSE sign END AS own,
+               CASE WHEN standing OR user_id NOT IN (SELECT user_id FROM cfdb._set_aside)
+                    THEN sign ELSE 0 END AS shared
+        FROM (TABLE taken UNION ALL TABLE some_taken) changes
+    ), by_user AS (
+        SELECT user_id, sum(own) AS n, sum(own * exact) AS total, sum(own * exact * exact) AS squares,
+               sum(CASE WHEN rating >= totals.liked_from THEN own ELSE 0 END) AS likes,
+               max(logged_at) AS latest
+        FROM net GROUP BY user_id
+    ), users AS (
+        INSERT INTO cfdb._user_totals AS t (user_id, n, total, squares, likes, version, born)
+        SELECT user_id, n, total, squares, likes, totals.version, totals.version FROM by_user
+        ON CONFLICT (user_id) DO UPDATE
+        SET n = t.n + excluded.n, total = t.total + excluded.total,
+            squares = t.squares + excluded.squares, likes = t.likes + excluded.likes,
+            version = excluded.version, adjusted_norm = NULL
+        RETURNING user_id, n, born
+    ), items AS (
+        INSERT INTO cfdb._item_totals AS t (item_id, n, total, squares, likes, version, born)
+        SELECT item_id, sum(shared), sum(shared * exact), sum(shared * exact * exact),
+               sum(CASE WHEN rating >= totals.liked_from THEN shared ELSE 0 END),
+               totals.version, totals.version
+        FROM net GROUP BY item_id
+        ON CONFLICT (item_id) DO UPDATE
+        SET n = t.n + excluded.n, total = t.total + excluded.total,
+            squares = t.squares + excluded.squares, likes = t.likes + excluded.likes,
+            version = excluded.version, adjusted_norm = NULL
+        RETURNING item_id, n, born
+    ), levels AS (
+        INSERT INTO cfdb._rating_levels AS t SELECT rating, sum(shared) FROM net GROUP BY rating
+        ON CONFLICT (rating) DO UPDATE SET n = t.n + excluded.n
+        RETURNING rating, n
+    ), aliased AS (
+        INSERT INTO cfdb._notices (kind, side, id)
+        SELECT 'aliased', 'item', item_id FROM items
+        WHERE EXISTS (SELECT FROM cfdb.item_aliases WHERE alias = items.item_id OFFSET 0)
+          AND EXISTS (SELECT FROM cfdb.ratings WHERE item_id = items.item_id OFFSET 0)
+    )
+    SELECT count(*) AS size, sum(shared) AS n, sum(shared * exact) AS total,
+           min(logged_at) AS since,
+           ARRAY(SELECT user_id FROM by_user ORDER BY latest DESC) AS users,
+           ARRAY(SELECT item_id FROM items) AS items,
+           ARRAY(SELECT user_id FROM users WHERE born = totals.version) AS new_users,
+           ARRAY(SELECT item_id FROM items WHERE born = totals.version) AS new_items,
+           ARRAY(SELECT user_id FROM users WHERE n = 0) AS empty_users,
+           ARRAY(SELECT item_id FROM items WHERE n = 0) AS empty_items,
+           ARRAY(SELECT rating FROM levels WHERE n = 0) AS empty_levels
+    INTO batch FROM net;
+    IF batch.size = 0 THEN
+        RETURN '{}';
+    END IF;
+
+    IF batch.empty_users <> '{}' OR batch.empty_items <> '{}' OR batch.empty_levels <> '{}' THEN
+        DELETE FROM cfdb._user_totals WHERE user_id = ANY (batch.empty_users);
+        DELETE FROM cfdb._item_totals WHERE item_id = ANY (batch.empty_items);
+        DELETE FROM cfdb._rating_levels WHERE rating = ANY (batch.empty_levels);
+    END IF;
+
+    UPDATE cfdb._global_totals
+    SET n = n + batch.n, total = total + batch.total, version = totals.version,
+        writes = writes + batch.size,
+        users = users + cardinality(batch.new_users) - cardinality(batch.empty_users),
+        items = items + cardinality(batch.new_items) - cardinality(batch.empty_items)
+    WHERE singleton;
+
+    PERFORM cfdb._queue_changed_users(batch.users, batch.since),
+            cfdb._queue_changed_items(batch.items, batch.since);
+    IF batch.new_users <> '{}' OR batch.new_items <> '{}' THEN
+        PERFORM cfdb._register_users(batch.new_users), cfdb._register_items(batch.new_items),
+                cfdb._backdate_items(batch.new_items);
+    END IF;
+
+    PERFORM cfdb._rescale(10000 + batch.size);
+    RETURN batch.users;
+END $$;

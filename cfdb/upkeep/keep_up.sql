@@ -1,0 +1,37 @@
+-- The most work of a task that any commit does, unless it is the writer's own. Costlier ones wait for
+-- a refresh, so that the typical write stays quick.
+CREATE OR REPLACE FUNCTION cfdb._cheap_work(budget float8) RETURNS float8
+LANGUAGE sql IMMUTABLE AS $$ SELECT least(budget, greatest(budget / 32, 2 * cfdb._task_overhead())) $$;
+
+-- What one commit does within its budget: the writers' lists, then whatever is cheap.
+CREATE OR REPLACE FUNCTION cfdb._keep_up() RETURNS void
+LANGUAGE plpgsql @by_index@ AS $$
+DECLARE
+    writers text[] := cfdb._fold(at_commit => true);
+    budget float8 := (SELECT write_budget FROM cfdb.settings);
+    cheap float8 := cfdb._cheap_work(budget);
+    remaining float8 := budget;
+    writer text;
+    job cfdb._queue;
+BEGIN
+    FOREACH writer IN ARRAY writers LOOP
+        EXIT WHEN remaining < cfdb._task_overhead();
+        SELECT * INTO job FROM cfdb._queue
+        WHERE task = 'neighbors' AND side = 'user' AND id = writer AND work <= remaining;
+        IF FOUND THEN
+            remaining := remaining - cfdb._run_task(job, remaining);
+        END IF;
+    END LOOP;
+
+    LOOP
+        SELECT * INTO job FROM cfdb._queue
+        WHERE task IN ('refill', 'purge') AND side = 'user' AND work <= remaining LIMIT 1;
+        IF FOUND THEN
+            remaining := remaining - cfdb._run_task(job, remaining);
+            CONTINUE;
+        END IF;
+        SELECT * INTO job FROM cfdb._queue WHERE work <= least(cheap, remaining) ORDER BY work LIMIT 1;
+        EXIT WHEN NOT FOUND;
+        remaining := remaining - cfdb._run_task(job, least(2 * cheap, remaining));
+    END LOOP;
+END $$;
