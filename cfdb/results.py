@@ -37,7 +37,7 @@ class Status:
     writes_since_model: int
     lock_holder: int | None  # the server process that holds the upkeep lock
     unusable_rows: int  # of followed tables
-    follow_problem: str | None  # why a followed table cannot be read
+    follow_problem: str | None  # why a followed table is out of step
     stray_ratings: int  # those outside the observed scale
 
 

@@ -167,7 +167,10 @@ def answers(connection, schema):
     """What a schema holds and serves, as {subject: {question: rows}}."""
     rec = Recommender(connection, schema)
     users = ["u0", "u1", "u2", "u3", "u4", "u5", "ann"]
-    pairs = [(user, item) for user in [*users, "stranger"] for item in ("i1", "i2", "i60")]
+    # The release had a formula of its own for their predictions.
+    gray = {user for (user,) in connection.execute(f"SELECT user_id FROM {schema}.gray_sheep")}
+    predicted_users = [user for user in [*users, "stranger"] if user not in gray]
+    pairs = [(user, item) for user in predicted_users for item in ("i1", "i2", "i60")]
 
     def select(columns, name):
         query = f"SELECT {columns} FROM {schema}.{name}"
