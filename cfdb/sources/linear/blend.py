@@ -151,11 +151,14 @@ def _choose_penalty(fit: LinearFit, trial: Trial, histories: csr_array) -> float
 def _choose_blend(
     quality: Callable[[dict[str, float]], Floats], names: list[str]
 ) -> tuple[dict[str, float], Floats]:
-    """Moves one weight at a time, and only for a gain larger than its standard error."""
-    blend, best = START, quality(START)
+    """Moves one weight at a time, the whole step for a gain of two standard errors.
+
+    A smaller gain earns part of the step, so that one more rating cannot tip a weight over.
+    """
+    blend, best = dict(START), quality(START)
     for name in names:
         grid = GRIDS[name]
-        origin = grid.index(blend[name])
+        origin = grid.index(START[name])
         for direction in (grid[origin + 1 :], grid[:origin][::-1]):
             reached = best.mean()
             for weight in direction:
@@ -163,12 +166,15 @@ def _choose_blend(
                 if tried.mean() < reached:
                     break
                 reached, gains = tried.mean(), tried - best
-                margin = BLEND.neighbor_gain if name == "user" and not blend[name] else 0
-                if gains.mean() > margin * best.mean() + gains.std() / np.sqrt(len(gains)):
-                    blend, best = blend | {name: weight}, tried
-            if blend[name] != grid[origin]:
+                gain, error = gains.mean(), gains.std() / np.sqrt(len(gains)) + 1e-12
+                if name == "user" and not blend[name]:
+                    gain -= BLEND.neighbor_gain * best.mean() + error
+                share = float(np.clip(gain / (2 * error), 0, 1))
+                blend[name] += share * (weight - blend[name])
+                best = best + share * gains
+            if blend[name] != START[name]:
                 break
-    return blend, best
+    return blend, quality(blend)
 
 
 def _per_case(scores: csr_array) -> tuple[csr_array, csr_array]:
