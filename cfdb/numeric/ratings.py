@@ -1,4 +1,4 @@
-"""The ratings as the numeric code sees them."""
+"""The ratings as the numeric code sees them, and what a like, a liking and a signal are."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 from pandas.util import hash_array
 from scipy.sparse import csr_array
 
-from cfdb.numeric.matrices import Floats, Indices
+from cfdb.numeric.matrices import Floats, Indices, with_values
+
+# Shares of the way up the scale, as in statistics/scale.sql and ranking/request.sql.
+NEUTRAL, LIKED_FROM = 0.25, 0.75
 
 
 @dataclass(frozen=True)
@@ -58,9 +61,37 @@ class Ratings:
         """Items by users."""
         return csr_array((self.values, (self.items, self.users)), shape=self.shape[::-1])
 
-    @property
-    def liked(self) -> NDArray[np.bool_]:
+    def is_like(self, values: Floats) -> NDArray[np.bool_]:
         """A like is any positive count, or a rating in the top quarter of the scale."""
         if self.implicit:
-            return self.values > 0
-        return self.values >= self.low + 0.75 * (self.high - self.low)
+            return values > 0
+        return values >= self.low + LIKED_FROM * (self.high - self.low)
+
+    @property
+    def liked(self) -> NDArray[np.bool_]:
+        return self.is_like(self.values)
+
+    def grades(self) -> csr_array:
+        """Users by items: from 0 to 1 along the scale, or ln(1 + count)."""
+        values = self.by_user.data
+        if self.implicit:
+            found = np.log1p(np.maximum(values, 0))
+        elif self.high > self.low:
+            found = np.clip((values - self.low) / (self.high - self.low), 0, 1)
+        else:
+            found = np.ones(len(values))
+        return with_values(self.by_user, found.astype(np.float32))
+
+    def liking(self) -> csr_array:
+        """Grades as votes: up to 1 for a like, below 0 for a dislike. Counts have no dislikes."""
+        grades = self.grades()
+        if not self.implicit:
+            grades.data = (grades.data - NEUTRAL) / (1 - NEUTRAL)
+        return grades
+
+    def signals(self, power: float) -> csr_array:
+        """Grades as inputs of a model, where a power above 1 makes a low rating count for little."""
+        grades = self.grades()
+        if not self.implicit:
+            grades.data **= power
+        return grades

@@ -4,7 +4,7 @@ from scipy.sparse import csr_array
 
 from cfdb.numeric.products import dense_product, top_of_product
 from cfdb.sources.linear import weights as linear
-from cfdb.sources.linear.weights import LINEAR, LinearFit, head_size, signals
+from cfdb.sources.linear.weights import LINEAR, LinearFit, head_size
 from tests.numeric.tastes import GROUPS, from_table, grouped
 
 
@@ -34,7 +34,9 @@ def test_products_equal_dense_arithmetic(seed):
     ],
 )
 def test_signal(values, implicit, expected):
-    assert signals(from_table([values], implicit)).toarray()[0] == pytest.approx(expected)
+    assert from_table([values], implicit).signals(LINEAR.signal_power).toarray()[
+        0
+    ] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("size", [12, 60, 500])
@@ -57,7 +59,7 @@ def test_rows_are_bounded_and_head_and_tail_do_not_overlap():
 
 def test_refit_makes_up_for_the_dropped_weights(monkeypatch):
     ratings = grouped(items=400)
-    fit, histories = LinearFit(ratings, 400), signals(ratings)
+    fit, histories = LinearFit(ratings, 400), ratings.signals(LINEAR.signal_power)
     exact = fit.dense_scores(fit.project(histories), 2.0)
     monkeypatch.setattr(linear, "LINEAR", LINEAR._replace(head_targets=30))
 

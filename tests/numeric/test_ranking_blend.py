@@ -9,7 +9,7 @@ from cfdb.numeric.trial import TRIAL, hold_out
 from cfdb.sources.linear import blend as ranking_blend
 from cfdb.sources.linear.blend import BLEND, learn_ranking
 from cfdb.sources.linear.neighborhood import Neighborhood
-from cfdb.sources.linear.weights import LinearFit, signals
+from cfdb.sources.linear.weights import LINEAR, LinearFit
 from tests.numeric.tastes import GROUPS, from_table, grouped
 
 NEAR = Neighborhood("cosine", 50, 10)
@@ -104,7 +104,7 @@ def test_validation_scores_the_documented_formula(kind, monkeypatch):
     likes = np.bincount(training.items[training.liked], minlength=120) / 300
     likes[np.argsort(-likes, kind="stable")[30:]] = 0
     discount = 1 / np.log2(np.arange(TRIAL.depth) + 2)
-    histories, answers = signals(training).toarray(), trial.relevant.toarray()
+    histories, answers = training.signals(LINEAR.signal_power).toarray(), trial.relevant.toarray()
     for case, user in enumerate(trial.users[: trial.whole]):
         used = np.argsort(-histories[user], kind="stable")[:8]
         near = slice(*neighbors.indptr[user : user + 2])

@@ -12,7 +12,7 @@ from cfdb.numeric.validation import held_out
 from cfdb.prediction.blend import learn_rating_model
 from cfdb.sources.linear.blend import learn_ranking
 from cfdb.sources.linear.neighborhood import Neighborhood
-from cfdb.sources.linear.weights import signals
+from cfdb.sources.linear.weights import LINEAR
 from tests.numeric.crowds import crowd, frame, indexed
 
 HONEST = crowd(users=300, items=200)
@@ -52,7 +52,9 @@ def test_a_stray_rating_leaves_the_factors_and_the_gray_sheep(value):
 def test_a_stray_value_leaves_the_top_ten(implicit, value):
     def top_tens(ratings):
         weights = learn_ranking(ratings, Neighborhood("cosine", 50, 10)).weights
-        return np.argsort(-(signals(ratings) @ weights).toarray()[-300:])[:, :10]
+        return np.argsort(-(ratings.signals(LINEAR.signal_power) @ weights).toarray()[-300:])[
+            :, :10
+        ]
 
     history = HONEST[HONEST["user_id"] == "user-0"].head(3).assign(user_id="a-newcomer")
     before = top_tens(on_five_stars(HONEST, implicit=implicit))

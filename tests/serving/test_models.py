@@ -10,9 +10,9 @@ from cfdb.feedback.snapshot import read_snapshot
 from cfdb.neighbors.kernel.neighbors import find_neighbors
 from cfdb.neighbors.lists import as_matrix
 from cfdb.prediction.blend import fit_baseline, item_votes, learn_rating_model
-from cfdb.sources.linear.blend import learn_ranking, user_votes
+from cfdb.sources.linear.blend import learn_ranking
 from cfdb.sources.linear.neighborhood import Neighborhood
-from cfdb.sources.linear.weights import signals
+from cfdb.sources.linear.weights import LINEAR
 from cfdb.sources.training import Training
 from tests.serving.shops import ITEMS, item, scores
 
@@ -43,7 +43,7 @@ def test_linear_and_hybrid_scores_follow_the_ranking_formula(open_shop, implicit
     shop = open_shop(implicit)
     ratings, user = snapshot_of(shop)
     model = learn_ranking(ratings, Neighborhood("jaccard" if implicit else "cosine", 20, 10))
-    linear = (signals(ratings)[[USER]] @ model.weights).toarray()[0]
+    linear = (ratings.signals(LINEAR.signal_power)[[USER]] @ model.weights).toarray()[0]
     assert_serves(served(shop, user, method="linear"), linear)
 
     # Validation may leave a term at 0, which would leave its SQL untried.
@@ -85,7 +85,7 @@ def test_validation_scores_the_user_neighbors_that_are_served(
     ratings, user = snapshot_of(shop)
     weights = np.where(np.arange(ITEMS) < 20, 2.5, 1)
     neighborhood = Neighborhood(similarity, k, shrinkage, min_similarity, weights)
-    votes = user_votes(ratings, ratings.by_user[[USER]], np.array([USER]), neighborhood)
+    votes = neighborhood.votes(ratings, ratings.by_user[[USER]], np.array([USER]))
     assert_serves(served(shop, user, method="user"), votes.toarray()[0])
 
 

@@ -9,9 +9,7 @@ For a user with n ratings, the score of item j is the sum of three terms:
     (popular + newcomer / max(n, 1)) * likes(j) / number of users
                  for the `popular_items` most liked items, ties by id
 
-With p = (r - low) / (high - low) clipped to [0, 1], or 1 when the scale is a single value,
-signal(r) = p ^ signal_power and liking(r) = (p - 0.25) / 0.75. For implicit counts both are
-ln(1 + count). Items without a positive score are left to the baseline's filler.
+`Ratings` defines signal, liking and like. Items without a positive score are left to the filler.
 """
 
 from collections.abc import Callable
@@ -22,12 +20,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, eye_array, hstack, vstack
 
-from cfdb.numeric.matrices import Floats, Indices, first_in_rows, with_values
+from cfdb.numeric.matrices import Floats, first_in_rows
 from cfdb.numeric.ratings import Ratings
 from cfdb.numeric.threads import one_blas_thread
 from cfdb.numeric.trial import Trial, hold_out
 from cfdb.sources.linear.neighborhood import Neighborhood
-from cfdb.sources.linear.weights import LinearFit, head_size, positions, signals
+from cfdb.sources.linear.weights import LINEAR, LinearFit, head_size
 
 
 class RankingBlendConfig(NamedTuple):
@@ -102,7 +100,7 @@ def _validate(
     if trial is None:
         return 0.0, BASELINE, 0.0, 0.0
     fit = LinearFit(trial.training, size)
-    histories = signals(trial.histories)
+    histories = trial.histories.signals(LINEAR.signal_power)
     histories = first_in_rows(histories, -histories.data, BLEND.max_history)
     penalty = _choose_penalty(fit, trial, histories)
 
@@ -113,7 +111,7 @@ def _validate(
         **_popular_terms(trial),
     }
     if neighborhood and len(ratings) <= BLEND.max_mean_history * ratings.shape[0]:
-        votes = user_votes(trial.training, trial.histories.by_user, trial.users, neighborhood)
+        votes = neighborhood.votes(trial.training, trial.histories.by_user, trial.users)
         terms["user"] = _per_case(votes)
     right = vstack([right for _, right in terms.values()], format="csr")
 
@@ -192,12 +190,3 @@ def _popular_terms(trial: Trial) -> dict[str, tuple[csr_array, csr_array]]:
         "popular": (csr_array(np.ones(lengths.shape)), shares),
         "newcomer": (csr_array(1 / lengths), shares),
     }
-
-
-def user_votes(
-    ratings: Ratings, histories: csr_array, owners: Indices, neighborhood: Neighborhood
-) -> csr_array:
-    """Histories by items: the formula's second term, before its weight."""
-    grades = positions(ratings)
-    liking = with_values(ratings.by_user, grades if ratings.implicit else (grades - 0.25) / 0.75)
-    return neighborhood.shares(histories, ratings.by_user, owners) @ liking

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array, diags_array, eye_array, vstack
 from cfdb.neighbors.kernel.similarity import highest_refused, scores, vectorize
 from cfdb.numeric.matrices import Floats, Indices
 from cfdb.numeric.products import top_of_product
+from cfdb.numeric.ratings import Ratings
 
 _BLOCK_ROWS = 200
 
@@ -21,6 +22,10 @@ class Neighborhood:
     shrinkage: float
     min_similarity: float = 0.0
     weights: Floats | None = None
+
+    def votes(self, ratings: Ratings, histories: csr_array, owners: Indices) -> csr_array:
+        """Histories by items: the neighbors' liking, each by their share of the similarity."""
+        return self.shares(histories, ratings.by_user, owners) @ ratings.liking()
 
     def shares(self, histories: csr_array, users: csr_array, owners: Indices) -> csr_array:
         """Histories by users: each neighbor's share of the similarity. No owner is their own."""

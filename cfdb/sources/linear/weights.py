@@ -37,24 +37,6 @@ class LinearConfig(NamedTuple):
 LINEAR = LinearConfig()
 
 
-def positions(ratings: Ratings) -> Singles:
-    """Each entry of `by_user` from 0 to 1 along the scale, or ln(1 + count) when implicit."""
-    values = ratings.by_user.data
-    if ratings.implicit:
-        found = np.log1p(np.maximum(values, 0))
-    elif ratings.high > ratings.low:
-        found = np.clip((values - ratings.low) / (ratings.high - ratings.low), 0, 1)
-    else:
-        found = np.ones(len(values))
-    return np.asarray(found, np.float32)
-
-
-def signals(ratings: Ratings) -> csr_array:
-    """Users by items: the weight of each rating as an input."""
-    power = 1 if ratings.implicit else LINEAR.signal_power
-    return with_values(ratings.by_user, positions(ratings) ** power)
-
-
 def head_size(rating_count: int) -> int:
     """Its cube, the cost of a fit, grows more slowly than the data."""
     return int(np.clip(LINEAR.head_growth * rating_count**0.2, *LINEAR.head_sizes))
@@ -64,7 +46,7 @@ class LinearFit:
     """All of the work that does not depend on the penalty."""
 
     def __init__(self, ratings: Ratings, size: int) -> None:
-        self._signals = signals(ratings)
+        self._signals = ratings.signals(LINEAR.signal_power)
         self._counts = np.bincount(ratings.items, minlength=ratings.shape[1])
         self._lengths = np.diff(self._signals.indptr)
         self._wanted = _wanted(ratings)
@@ -135,12 +117,12 @@ class LinearFit:
 
 def _wanted(ratings: Ratings) -> csr_array:
     """What the regression predicts. A grade is a less noisy sign of a like than the like alone."""
-    grades = positions(ratings)
+    grades = ratings.grades().data
     if ratings.implicit:
         grades = np.minimum(grades, np.quantile(grades, LINEAR.count_quantile, method="lower"))
         return with_values(ratings.by_user, grades / (grades.mean() or np.float32(1)))
-    share = np.float32(LINEAR.like_share)
-    return with_values(ratings.by_user, (1 - share) * grades + share * (grades >= 0.75))
+    share, likes = np.float32(LINEAR.like_share), ratings.is_like(ratings.by_user.data)
+    return with_values(ratings.by_user, (1 - share) * grades + share * likes)
 
 
 def _refit(dense: Singles, kept: np.ndarray, metric: Singles) -> Singles:
