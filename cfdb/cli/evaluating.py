@@ -40,7 +40,7 @@ def evaluate(
         note(f"Wrote {report}.")
 
 
-def _ladder(text: str) -> tuple[str, list[Any]]:
+def _grid(text: str) -> tuple[str, list[Any]]:
     name, _, values = text.partition("=")
     try:
         return name, values.split(",") if name == "similarity" else json.loads(f"[{values or '?'}]")
@@ -62,7 +62,7 @@ def tune(
     **options: Any,
 ) -> None:
     """Search the settings, and store the best if its gain is real."""
-    options |= {"method": method, "metric": metric, "space": dict(map(_ladder, space or []))}
+    options |= {"method": method, "metric": metric, "space": dict(map(_grid, space or []))}
     result = recommender().tune(budget, store=store, progress=True, **options)
     show_frame(result.trials, style)
     note(result.verdict)

@@ -3,7 +3,6 @@
 import os
 import re
 import threading
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeAlias, TypeVar
@@ -34,17 +33,6 @@ class Runtime:
     def run(self, step: Callable[[], T], *, may_cancel: bool = False) -> T:
         """Runs a step that uses SQLAlchemy."""
         return step()
-
-
-class Lender(ABC):
-    joins_caller: bool  # whether calls run on the caller's own connection
-    serves_threads = False  # whether one call may use several connections from threads of its own
-
-    @abstractmethod
-    def lend(self, schema: str) -> AbstractContextManager[Link]: ...
-
-    @abstractmethod
-    def close(self) -> None: ...
 
 
 def connection_arguments(url: str | URL | None) -> dict[str, Any]:
@@ -113,7 +101,7 @@ def _connecting() -> Iterator[None]:
         raise
 
 
-class Pooled(Lender):
+class Pooled:
     """Each call takes a connection from an engine and commits by itself."""
 
     joins_caller = False
@@ -123,6 +111,7 @@ class Pooled(Lender):
         self._given = given
         self._runtime = runtime
         self._process = os.getpid()
+        # Whether one call may use several connections, from threads of its own.
         self.serves_threads = not runtime.is_async
 
     @contextmanager
@@ -172,10 +161,11 @@ def _keep_settings(link: Link) -> None:
     link.script("COMMIT")
 
 
-class Borrowed(Lender):
+class Borrowed:
     """Calls run on the caller's connection, inside their transaction if one is open."""
 
     joins_caller = True
+    serves_threads = False
 
     def __init__(self, target: Target, runtime: Runtime) -> None:
         self._target = target
@@ -183,8 +173,9 @@ class Borrowed(Lender):
         self._driver = psycopg.AsyncConnection if runtime.is_async else psycopg.Connection
         self._is_django = hasattr(target, "ensure_connection")
         self._is_session = hasattr(target, "autoflush")
-        known = Connection, Link, self._driver
-        if not (self._is_django or self._is_session or isinstance(target, known)):
+        if not (
+            self._is_django or self._is_session or isinstance(target, (Connection, self._driver))
+        ):
             raise InvalidInput(
                 f"A {type(target).__name__} cannot be used here. Pass a URL, a SQLAlchemy Engine, "
                 "Connection or Session, or a psycopg 3 connection. Their async forms go to "
@@ -197,9 +188,6 @@ class Borrowed(Lender):
     @contextmanager
     def lend(self, schema: str) -> Iterator[Link]:
         with self._turn:
-            if isinstance(self._target, Link):
-                yield self._target.for_schema(schema)
-                return
             link = self._runtime.link(*self._runtime.run(lambda: self._connection(schema)))
             try:
                 with link.standard_text():
@@ -236,9 +224,9 @@ class Borrowed(Lender):
         return found, schema
 
 
-def lender_for(target: Target, runtime: Runtime) -> Lender:
+def lender_for(target: Target, runtime: Runtime) -> Pooled | Borrowed:
     is_async = runtime.is_async
-    if isinstance(target, Lender):
+    if isinstance(target, Pooled | Borrowed):
         return target
     if isinstance(target, Engine):
         if target.name != "postgresql":

@@ -5,15 +5,15 @@ of user, yet hardly anyone rates both; a sequel draws the same kind too, and its
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from cfdb.detectors.taste_map import DAMPING, fame_rank, item_map
+from cfdb.detectors.taste_map import MAP, item_map, popularity_rank
 from cfdb.detectors.titles import Likeness, Match, match_titles
-from cfdb.numeric.matrices import Floats, Indices, Singles, marks
+from cfdb.numeric.matrices import Floats, Singles, marks
 from cfdb.numeric.ratings import Ratings
 
 # Log odds of being one product, when none, one or both of the titles give the year.
@@ -25,38 +25,37 @@ TITLE_ODDS = {
     Likeness.NOTE: (-2.0, -2.0, 1.5),
     Likeness.SUBTITLE: (-3.0, -3.0, -1.0),
 }
-# Titles shorter than this are a letter apart by chance: "Blur" and "Blue".
-TELLING_LETTERS = 12
-ODDS_PER_LETTER = 0.4
-UNTITLED_ODDS = -12.0
-UNTITLED_REASON = "same audience"
-# The share of the smaller audience that rates both copies of a product.
-RATE_BOTH = 0.03
-# Some catalogs do show both copies to everyone, so shared raters count only so much against.
-OVERLAP_ODDS_RANGE = (-3.5, 12.0)
-TASTE_WEIGHT = 5.0
-# Without a title, only this many of the most rated items have audience enough to tell.
-MAX_UNTITLED = 4000
-MIN_AUDIENCE = 20
-# Their copies are sought among the ratings of this many of the most active users.
-PANEL = 2000
 
 
-@dataclass(frozen=True)
-class Duplicates:
-    """One entry per pair, the likeliest first. `items` has at least as many raters as `others`."""
+class DuplicatesConfig(NamedTuple):
+    """Like TITLE_ODDS, chosen by judgment, but for the cost caps. All odds are logarithms."""
 
-    items: Indices
-    others: Indices
-    scores: Floats
-    reasons: list[str]
+    telling_letters: int = 12  # Shorter titles are a letter apart by chance: "Blur" and "Blue".
+    odds_per_letter: float = 0.4  # Taken off for each letter short of that.
+    untitled_odds: float = -12.0  # Of a pair that has only its audience in common.
+    rate_both: float = 0.03  # The share of the smaller audience that rates both copies.
+    # Some catalogs do show both copies to everyone, so shared raters count only so much against.
+    overlap_odds: tuple[float, float] = (-3.5, 12.0)
+    taste_weight: float = 5.0  # Of the likeness of the two audiences.
+    min_audience: int = 20  # That an item without a title needs.
+    max_untitled: int = 4000  # Cost cap: the most rated items, whose copies are sought
+    max_users: int = 2000  # among the ratings of the most active users.
 
 
-def find_duplicates(ratings: Ratings, titles: Sequence[str | None]) -> Duplicates:
-    """The pairs that are more likely than not one product. `titles` has one entry per item.
+CONFIG = DuplicatesConfig()
 
-    Two titled items are never paired on audience alone: so would two sizes of a shirt be.
-    """
+
+class Duplicate(NamedTuple):
+    item: int  # has at least as many raters as the other
+    other: int
+    score: float
+    reason: str
+
+
+def find_duplicates(ratings: Ratings, titles: Sequence[str | None]) -> list[Duplicate]:
+    """The pairs that are more likely than not one product, the likeliest first. `titles` has one
+    entry per item. Two titled items are never paired on audience alone: so would two sizes of a
+    shirt be."""
     raters = marks(ratings.by_item)
     audience = np.diff(raters.indptr)
     places = np.zeros((len(titles), 1), np.float32)
@@ -64,7 +63,7 @@ def find_duplicates(ratings: Ratings, titles: Sequence[str | None]) -> Duplicate
         places = _audience_places(raters)
 
     candidates = dict.fromkeys(
-        _untitled_lookalikes(raters, places, titles), (UNTITLED_ODDS, UNTITLED_REASON)
+        _untitled_lookalikes(raters, places, titles), (CONFIG.untitled_odds, "same audience")
     )
     for pair, match in match_titles(titles).items():
         candidates[pair] = _title_odds(match), match.likeness.value
@@ -80,13 +79,12 @@ def find_duplicates(ratings: Ratings, titles: Sequence[str | None]) -> Duplicate
     odds += _overlap_odds(shared, crowding * audience[items] * audience[others], audience[others])
     odds += _taste_odds(places[items], places[others])
     order = np.lexsort((others, items, -odds))
-    order = order[odds[order] > 0]
-    likeness = [reason for _, reason in candidates.values()]
-    reasons = [
-        f"{likeness[p]}; {audience[items[p]]} and {audience[others[p]]} raters, {shared[p]} shared"
-        for p in order
-    ]
-    return Duplicates(items[order], others[order], expit(odds[order]), reasons)
+    likeness, found = [reason for _, reason in candidates.values()], []
+    for pair in order[odds[order] > 0]:
+        item, other = items[pair], others[pair]
+        counts = f"{audience[item]} and {audience[other]} raters, {shared[pair]} shared"
+        found.append(Duplicate(item, other, expit(odds[pair]), f"{likeness[pair]}; {counts}"))
+    return found
 
 
 def _audience_places(raters: csr_array) -> Singles:
@@ -95,18 +93,18 @@ def _audience_places(raters: csr_array) -> Singles:
     The items' own places would not do: that nobody rates both copies drives those apart.
     """
     audience = raters.sum(axis=1)[:, None]
-    places = item_map(raters.T, fame_rank(audience[:, 0]))
-    weighted = raters.multiply((raters.sum(axis=0) + DAMPING) ** -1).tocsr()
+    places = item_map(raters.T, popularity_rank(audience[:, 0]))
+    weighted = raters.multiply((raters.sum(axis=0) + MAP.damping) ** -1).tocsr()
     tastes = raters.T @ places
     centers = weighted @ tastes - weighted.sum(axis=1)[:, None] * places
     lengths = np.linalg.norm(centers, axis=1, keepdims=True) + 1e-9
-    return np.asarray(centers / lengths * audience / (audience + DAMPING))
+    return np.asarray(centers / lengths * audience / (audience + MAP.damping))
 
 
 def _title_odds(match: Match) -> float:
     odds = TITLE_ODDS[match.likeness][match.years]
     if match.likeness is Likeness.LETTER:
-        odds -= ODDS_PER_LETTER * max(TELLING_LETTERS - match.letters, 0)
+        odds -= CONFIG.odds_per_letter * max(CONFIG.telling_letters - match.letters, 0)
     return odds
 
 
@@ -115,16 +113,16 @@ def _overlap_odds(shared: Floats, chance: Floats, smaller: Floats) -> Floats:
 
     `chance` is the number expected of unrelated items, and `smaller` the smaller audience.
     """
-    if_one = RATE_BOTH * np.minimum(smaller, chance) + 1e-9
+    if_one = CONFIG.rate_both * np.minimum(smaller, chance) + 1e-9
     if_two = smaller * -np.expm1(-chance / np.maximum(smaller, 1)) + 1e-9
     odds = if_two - if_one + shared * np.log(if_one / if_two)
-    return np.asarray(np.clip(odds, *OVERLAP_ODDS_RANGE))
+    return np.asarray(np.clip(odds, *CONFIG.overlap_odds))
 
 
 def _taste_odds(places: Singles, others: Singles) -> Floats:
     """Positive when the audiences are alike; near zero when either is too small to tell."""
     lengths = np.linalg.norm(places, axis=1) * np.linalg.norm(others, axis=1)
-    return np.asarray(TASTE_WEIGHT * ((places * others).sum(axis=1) - 0.5 * lengths))
+    return np.asarray(CONFIG.taste_weight * ((places * others).sum(axis=1) - 0.5 * lengths))
 
 
 def _untitled_lookalikes(
@@ -132,12 +130,14 @@ def _untitled_lookalikes(
 ) -> Iterator[tuple[int, int]]:
     """Each well-known item without a title, with the item most likely to be its copy."""
     audience = np.diff(raters.indptr)
-    known = np.argsort(-audience, kind="stable")[:MAX_UNTITLED]
-    known = known[audience[known] >= MIN_AUDIENCE]
+    known = np.argsort(-audience, kind="stable")[: CONFIG.max_untitled]
+    known = known[audience[known] >= CONFIG.min_audience]
     untitled = [row for row, item in enumerate(known) if not titles[item]]
     if not untitled:
         return
-    panel = raters[known][:, np.argsort(-raters.sum(axis=0), kind="stable")[:PANEL]].toarray()
+    panel = raters[known][
+        :, np.argsort(-raters.sum(axis=0), kind="stable")[: CONFIG.max_users]
+    ].toarray()
     sizes = panel.sum(axis=1)
     for row, shared in zip(untitled, panel[untitled] @ panel.T, strict=True):
         chance = sizes[row] * sizes / panel.shape[1]

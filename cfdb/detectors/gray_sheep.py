@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import ndtr
 
-from cfdb.detectors.taste_map import DAMPING, fame_rank
+from cfdb.detectors.taste_map import MAP, popularity_rank
 from cfdb.numeric.matrices import Floats, Indices, Singles, leading_axes, marks, with_values
 from cfdb.numeric.ratings import Ratings
 
@@ -81,7 +81,7 @@ def _deviations(by_user: csr_array) -> csr_array:
 
 def _groups(opinions: csr_array) -> Singles:
     """Users by groups, 1 for a member."""
-    scale = 1 / (np.diff(opinions.indptr).astype(np.float32)[:, None] + DAMPING)
+    scale = 1 / (np.diff(opinions.indptr).astype(np.float32)[:, None] + MAP.damping)
     axes = leading_axes(
         lambda x: opinions.T @ (scale * (opinions @ x)), opinions.shape[1], CONFIG.axes
     )
@@ -106,5 +106,5 @@ def _choice_agreement(tried: csr_array, others: csr_array) -> Floats:
     # One is added for every item in use, so that those new to a group share its last rank.
     in_use = others.sum(axis=0) + tried.sum(axis=0) > 0
     counts = others.T @ _groups(others) + in_use[:, None]
-    ranks = np.column_stack([fame_rank(column) for column in counts.T])
+    ranks = np.column_stack([popularity_rank(column) for column in counts.T])
     return np.asarray(1 - 2 * (tried @ ranks).min(axis=1) / np.diff(tried.indptr))

@@ -2,12 +2,11 @@
 
 One odd profile proves nothing, and neither does a crowd with one opinion. An attack is both at
 once: among the users who cast one *vote* (the top or the bottom rating for one item), far more
-look drawn by lot than chance allows; and among the users who look drawn by lot, far more cast that
-vote than their lots explain. Neither times nor ids are read, as both are easy to forge.
+look drawn at random than chance allows; and among the users who look so, far more cast that vote
+than random draws explain. Neither times nor ids are read, as both are easy to forge.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +14,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.special import pdtrc
 
-from cfdb.detectors.profiles import BEST_SELLER_RANK, Lotteries, fit_lotteries
-from cfdb.detectors.taste_map import fame_bands
+from cfdb.detectors.profiles import PROFILES, Lotteries, fit_lotteries
+from cfdb.detectors.taste_map import popularity_bands
 from cfdb.numeric.matrices import Floats, Indices
 from cfdb.numeric.ratings import Ratings
 
@@ -45,46 +44,21 @@ class ShillingConfig(NamedTuple):
 CONFIG = ShillingConfig()
 
 
-@dataclass(frozen=True)
-class Suspects:
-    """One entry per suspect, in user order."""
-
-    users: Indices
-    # The chance that the profile is fake, given that its target is under attack.
-    scores: Floats
-    # Whether the case is strong enough to set the user aside unasked.
-    clear: NDArray[np.bool_]
-    targets: Indices
-    # False where the target was buried.
-    pushed: NDArray[np.bool_]
+class Gang(NamedTuple):
+    users: NDArray[np.intp]
+    scores: Floats  # the chance that each profile is fake, given that the target is under attack
+    clear: bool  # whether the case is strong enough to set the users aside unasked
+    target: int
+    pushed: bool  # false where the target was buried
 
 
-@dataclass(frozen=True)
-class _Gang:
-    vote: int
-    members: Indices
-    scores: Floats
-    clear: bool
-
-
-def find_suspects(ratings: Ratings) -> Suspects:
-    """The users who are more likely than not part of an attack. Under implicit feedback, or when
-    all ratings are equal, every entry counts as a push."""
-    scores = np.zeros(ratings.shape[0])
-    clear = np.zeros(ratings.shape[0], np.bool_)
-    votes = np.zeros(ratings.shape[0], np.int32)
+def find_gangs(ratings: Ratings) -> Iterator[Gang]:
+    """The users who are more likely than not part of an attack, the strongest gang first. A user
+    belongs to one at most. Under implicit feedback, or when all ratings are equal, every entry
+    counts as a push."""
     judged = np.flatnonzero(np.diff(ratings.by_user.indptr) >= CONFIG.min_profile)
-    if len(judged) >= CONFIG.min_users:
-        for gang in _find_gangs(ratings, judged):
-            members = judged[gang.members]
-            scores[members], clear[members], votes[members] = gang.scores, gang.clear, gang.vote
-    users = np.flatnonzero(scores).astype(np.int32)
-    targets, buried = np.divmod(votes[users], 2)
-    return Suspects(users, scores[users], clear[users], targets, buried == 0)
-
-
-def _find_gangs(ratings: Ratings, judged: NDArray[np.intp]) -> Iterator[_Gang]:
-    """The strongest first. A user belongs to one gang at most."""
+    if len(judged) < CONFIG.min_users:
+        return
     profiles = ratings.by_user[judged]
     lotteries = fit_lotteries(profiles)
     ballots = _ballots(profiles, ratings)
@@ -120,12 +94,12 @@ def _find_gangs(ratings: Ratings, judged: NDArray[np.intp]) -> Iterator[_Gang]:
         if assortment:
             continue
         clear = evidence > needed + CONFIG.clear_margin and not one_list
-        if lotteries.rank[item] <= BEST_SELLER_RANK:
+        if lotteries.rank[item] <= PROFILES.best_seller_rank:
             # Praise for a best seller may be cover: name the least known item that they agree on.
             backers = ballots[candidates][:, members].sum(axis=1)
             agreed = candidates[backers >= CONFIG.agreed_share * len(members)]
             vote = max(agreed, key=lambda each: (each % 2, lotteries.rank[each // 2]))
-        yield _Gang(vote, members, scores[fake], clear)
+        yield Gang(judged[members], scores[fake], bool(clear), int(vote // 2), not vote % 2)
 
 
 def _ballots(profiles: csr_array, ratings: Ratings) -> csr_array:
@@ -164,24 +138,24 @@ def _excess_votes(
     members: Indices,
     free: NDArray[np.bool_],
 ) -> float:
-    """The evidence that users who look like the members vote more often than their lots explain.
+    """The evidence that users who look like the members vote more often than chance explains.
 
     A wholesaler buys so widely that no taste shows, and for the same reason is among the buyers of
     any rare item. `vote_rate` is the share of the item's other raters who cast the vote.
     """
     odds = lotteries.odds @ mix
     peers = np.flatnonzero(free & (odds >= np.quantile(odds[members], 0.25)))
-    draws = CONFIG.slack * lotteries.sizes[peers] * (lotteries.reaches[item] @ mix)
+    draws = CONFIG.slack * lotteries.sizes[peers] * (lotteries.chances[item] @ mix)
     by_chance = vote_rate * -np.expm1(-draws)
     voted = np.isin(peers, members)
     return _unmix((voted / by_chance)[:, None])[0] - CONFIG.misfit * np.count_nonzero(voted)
 
 
 def _votes_as_a_bloc(voters: Floats, dissenters: Floats) -> bool:
-    """Whether an item's raters who look drawn by lot dissent at most half as often as the rest.
+    """Whether an item's raters who look drawn at random dissent at most half as often as the rest.
 
     People who answer a survey did not choose their items either, but they disagree as others do.
-    The arguments are each rater's chance of being drawn by lot.
+    The arguments are each rater's chance of being drawn at random.
     """
     among_drawn = dissenters.sum() / (dissenters.sum() + voters.sum())
     real_dissenters, real_voters = (1 - dissenters).sum(), (1 - voters).sum()
@@ -191,18 +165,18 @@ def _votes_as_a_bloc(voters: Floats, dissenters: Floats) -> bool:
 def _shared_items(
     profiles: csr_array, target: int, lotteries: Lotteries, mix: Floats
 ) -> tuple[bool, bool]:
-    """Whether these users share, as lots would not, an assortment and whether they share a list.
+    """Whether these users share an assortment beyond chance, and whether they share a list.
 
     Both mark a circle too small for the map of tastes to show. Customers of one branch each buy a
     part of what only that branch sells. Members of a club all have the same items, as might a gang.
     """
     counts = np.bincount(profiles.indices, minlength=profiles.shape[1])
     counts[target] = 0
-    expected = CONFIG.slack * profiles.nnz * (lotteries.reaches @ mix)
+    expected = CONFIG.slack * profiles.nnz * (lotteries.chances @ mix)
     shared = (counts > 1) & (pdtrc(counts - 1, expected) < 0.01)
-    shared &= lotteries.rank > BEST_SELLER_RANK
-    # The mean of equally famous items makes up for a lottery that fits only roughly.
-    band = fame_bands(lotteries.rank)
+    shared &= lotteries.rank > PROFILES.best_seller_rank
+    # The mean of equally popular items makes up for a lottery that fits only roughly.
+    band = popularity_bands(lotteries.rank)
     usual = CONFIG.slack * (np.bincount(band, counts) / np.bincount(band))[band]
     held_by = counts / profiles.shape[0]
     local = (

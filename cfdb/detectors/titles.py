@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from itertools import combinations, permutations
+from typing import NamedTuple
 
 ARTICLES = {"the", "a", "an"}
 ROMAN = {"ii": "2", "iii": "3", "iv": "4", "vi": "6", "vii": "7", "viii": "8", "ix": "9"}
@@ -22,10 +22,17 @@ EDITION_WORDS = {
     *("cover", "hardcover", "hardback", "paperback", "softcover", "ebook", "audiobook"),
     *("dvd", "vhs", "bluray", "4k", "uhd", "imax", "widescreen", "fullscreen", "vinyl"),
 }
-# A title that more items than this share, such as "Untitled", identifies none of them.
-MAX_NAMESAKES = 12
-# A word that more titles than this use is not a misspelling.
-MAX_TYPO_USES = 2
+
+
+class TitlesConfig(NamedTuple):
+    """Chosen by judgment."""
+
+    max_sharers: int = 12  # A title that more items share, such as "Untitled", identifies none.
+    max_typo_uses: int = 2  # A word that more titles use is not a misspelling.
+    min_typo_length: int = 4  # Shorter words are often codes, as in "AA" and "AAA".
+
+
+CONFIG = TitlesConfig()
 
 _YEAR = re.compile(r"[(\[]\s*((?:18|19|20)\d\d)\s*[)\]]")
 _BREAK = re.compile(r"[()\[\]]|[:,;]\s|\s[-\u2013\u2014/|]\s")
@@ -46,13 +53,10 @@ class Likeness(StrEnum):
     SUBTITLE = "same title but for a subtitle"
 
 
-@dataclass(frozen=True)
-class Match:
+class Match(NamedTuple):
     likeness: Likeness
-    # How many of the two titles give a year. Titles of different years never match.
-    years: int
-    # The length of the text that they share.
-    letters: int
+    years: int  # how many of the two titles give one; titles of different years never match
+    letters: int  # the length of the text that they share
 
 
 # A title's words, grouped as its brackets, colons, commas and dashes group them.
@@ -60,8 +64,7 @@ _Parts = list[list[str]]
 _Spellings = dict[str, list[tuple[str, Likeness]]]
 
 
-@dataclass(frozen=True)
-class _Title:
+class _Title(NamedTuple):
     parts: _Parts
     year: str | None
     ends_in_bracket: bool
@@ -88,7 +91,7 @@ def _candidates(titles: dict[int, _Title]) -> Iterator[tuple[int, int, Likeness,
         if (plain := _without_editions(title.parts)) != title.parts:
             for key in _keys(plain):
                 owners.setdefault(key, {}).setdefault(item, Likeness.EDITION)
-    owners = {key: items for key, items in owners.items() if len(items) <= MAX_NAMESAKES}
+    owners = {key: items for key, items in owners.items() if len(items) <= CONFIG.max_sharers}
 
     for key, items in owners.items():
         for item, other in combinations(items, 2):
@@ -156,16 +159,16 @@ def _variants(title: _Title, spellings: _Spellings) -> Iterator[tuple[Likeness, 
 def _spellings(titles: Iterable[_Title]) -> _Spellings:
     """For each rare word, the words that are one typo away."""
     uses = Counter(word for title in titles for part in title.parts for word in part)
-    by_remnant = defaultdict(list)
+    by_deletion = defaultdict(list)
     for word in uses:
         # One character of a wide script, such as Chinese, is a word and not a letter.
         if not _is_serial(word) and unicodedata.east_asian_width(word[0]) != "W":
-            for remnant in {word, *(word[:i] + word[i + 1 :] for i in range(len(word)))}:
-                by_remnant[remnant].append(word)
+            for deletion in {word, *(word[:i] + word[i + 1 :] for i in range(len(word)))}:
+                by_deletion[deletion].append(word)
     spellings = defaultdict(set)
-    for words in by_remnant.values():
+    for words in by_deletion.values():
         for word, other in permutations(words, 2):
-            if uses[word] <= MAX_TYPO_USES and (typo := _typo(word, other)):
+            if uses[word] <= CONFIG.max_typo_uses and (typo := _typo(word, other)):
                 spellings[word].add((other, typo))
     return {word: sorted(others) for word, others in spellings.items()}
 
@@ -173,8 +176,7 @@ def _spellings(titles: Iterable[_Title]) -> _Spellings:
 def _typo(word: str, other: str) -> Likeness | None:
     """How two words differ that are equal after dropping at most one letter from each."""
     short, long = sorted((word, other), key=len)
-    # Short words are often codes, as in "AA" and "AAA".
-    if len(long) < 4 and "the" not in (word, other):
+    if len(long) < CONFIG.min_typo_length and "the" not in (word, other):
         return None
     if len(short) < len(long):
         doubled = any(short[: i + 1] + short[i:] == long for i in range(len(short)))

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cfdb.embedded import address
 from cfdb.errors import Unavailable
 
 _DATA = "pgdata"
@@ -16,6 +15,8 @@ def start(folder: str | os.PathLike[str]) -> str:
     """Create and start the folder's server as needed, and return its libpq URL."""
     data = Path(folder).expanduser().resolve() / _DATA
     with _explained(f"start PostgreSQL in {folder}"):
+        from cfdb.embedded import address
+
         if not address.answers(data):
             from cfdb.embedded import server  # Only a cold start pays for this import.
 

@@ -83,7 +83,7 @@ def _settings() -> dict[str, str | int]:
 def _launch(data: Path) -> None:
     pg_ctl = programs.find(int((data / "PG_VERSION").read_text())) / "pg_ctl"
     _hand_over(data)
-    for leftover in (_PID, _LOG, f".s.PGSQL.{address.PORT}.lock"):
+    for leftover in (_PID, _LOG, f"{address.SOCKET}.lock"):
         (data / leftover).unlink(missing_ok=True)
     with locked(data) as descriptor:
         path = _path_for_owner(data, descriptor)
@@ -91,8 +91,8 @@ def _launch(data: Path) -> None:
         result = run([pg_ctl, "start", *options], data.stat(), keep=[descriptor])
     if result.returncode:
         log = data / _LOG
-        said = log.read_text(errors="replace") if log.exists() else result.stderr
-        cause = " ".join(said.splitlines()[-3:])
+        output = log.read_text(errors="replace") if log.exists() else result.stderr
+        cause = " ".join(output.splitlines()[-3:])
         raise Unavailable(f"PostgreSQL did not start: {cause} (see {log})")
 
 

@@ -14,6 +14,7 @@ SAMPLED_USERS = 500
 LIST_LENGTH = 10
 FAVORITES = 10
 
+_COUNTS = "users", "cold_users", "items", "cold_items", "unreachable_items", "set_aside"
 _COLD = f"""
     SELECT users.*, items.*, (SELECT count(*) FROM cfdb._set_aside)
     FROM (SELECT count(*), count(*) FILTER (WHERE coalesce(n, 0) < {FEW_RATINGS})
@@ -54,17 +55,12 @@ def audit(link: Link) -> Audit:
     sample = snapshot.user_ids.take(order[:SAMPLED_USERS]).to_pylist()
     shown, filler = np.array(link.rows(_SHOWN, [sample]), np.int64).reshape(-1, 2).T
     places = max(int(shown.sum()), 1)
-    users, cold_users, items, cold_items, unreachable_items, set_aside = link.rows(_COLD)[0]
+    counts = dict(zip(_COUNTS, link.rows(_COLD)[0], strict=True))
     return Audit(
         duplicates=findings.duplicates(link, snapshot),
         suspects=findings.suspects(snapshot),
         gray_sheep=findings.gray_sheep(snapshot),
-        users=users,
-        cold_users=cold_users,
-        items=items,
-        cold_items=cold_items,
-        unreachable_items=unreachable_items,
-        set_aside=set_aside,
+        **counts,
         sampled_users=len(sample),
         items_shown=len(shown),
         favorites_share=int(shown[:FAVORITES].sum()) / places,

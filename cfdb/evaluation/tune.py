@@ -47,9 +47,8 @@ class Tuning:
     changes: dict[str, Any]  # empty when the settings stay
     stored: bool
     trials: pd.DataFrame  # the settings and scores of each trial, the starting point first
-    before: dict[
-        str, float
-    ]  # scores on the users who were kept from the search, if it had a winner
+    # Scores on the users who were kept from the search, if it had a winner.
+    before: dict[str, float]
     after: dict[str, float]
     verdict: str
 
@@ -57,33 +56,28 @@ class Tuning:
         return f"{self.trials.to_string(index=False, float_format='{:.4g}'.format)}\n{self.verdict}"
 
 
-@dataclass(frozen=True)
-class Goal:
-    metric: str | None
-    space: Space  # empty for the usual one
-    budget: float
-
-    def __post_init__(self) -> None:
-        if self.metric is not None:
-            require_choice(self.metric, ("ndcg", "rmse"), "metric")
-        for name in self.space:
-            require_choice(name, (*SPACE, "half_life"), "A setting to search")
-        if not self.budget > 0:
-            raise InvalidInput(f"budget must be a positive number of seconds, not {self.budget}.")
-
-
-def tune(live: Link, plan: Plan, goal: Goal, store: bool, progress: bool) -> Tuning:
+def tune(
+    live: Link,
+    plan: Plan,
+    space: Space,
+    metric: str | None,
+    budget: float,
+    *,
+    store: bool,
+    progress: bool,
+) -> Tuning:
+    """An empty `space` is the usual one."""
+    if not budget > 0:
+        raise InvalidInput(f"budget must be a positive number of seconds, not {budget}.")
     started = time.monotonic()
-    deadline = started + goal.budget
-    metrics = _metrics(goal.metric, read_settings(live), plan.methods[0])
-    space = goal.space or {
-        name: ladder
-        for name, ladder in SPACE.items()
-        if name not in PREDICTION_ONLY or "rmse" in metrics
+    deadline = started + budget
+    metrics = _metrics(metric, read_settings(live), plan.methods[0])
+    space = space or {
+        name: SPACE[name] for name in SPACE if name not in PREDICTION_ONLY or "rmse" in metrics
     }
     _check_values(live, space)
     ratings = live.call("SELECT n FROM cfdb.global_stats")[0][0]
-    user_share = min(_RATINGS_A_SECOND * goal.budget / max(ratings, 1), 1)
+    user_share = min(_RATINGS_A_SECOND * budget / max(ratings, 1), 1)
 
     search, checked = None, None
     with (
@@ -91,23 +85,20 @@ def tune(live: Link, plan: Plan, goal: Goal, store: bool, progress: bool) -> Tun
         hold_out(TimedLink(live, deadline), plan, progress, user_share) as holdout,
         stage("Trying settings", progress) as report,
     ):
-        searchers, judges = _panels(holdout, plan, metrics, deadline)
+        search_users, check_users = _panels(holdout, plan, metrics, deadline)
         search = _Search(
-            live.for_schema(holdout.scratch.schema), holdout.settings, space, searchers
+            live.for_schema(holdout.scratch.schema), holdout.settings, space, search_users
         )
         # The check is two measurements, and storing the winner costs about one more trial.
-        reserved_trials = 2 * len(judges.test) / len(searchers.test) + 1
-        search.run(
-            deadline, reserved_trials, lambda: report((time.monotonic() - started) / goal.budget)
-        )
+        reserved_trials = 2 * len(check_users.test) / len(search_users.test) + 1
+        search.run(deadline, reserved_trials, lambda: report((time.monotonic() - started) / budget))
         if search.changes:
-            before = judges.measure(holdout.scratch, search.start)
+            before = check_users.measure(holdout.scratch, search.start)
             configure(holdout.scratch, json.dumps(search.changes))
-            checked = before, judges.measure(holdout.scratch, search.best)
+            checked = before, check_users.measure(holdout.scratch, search.best)
     if search is None or (len(search.trials) < 2 and not search.finished):
         raise InvalidInput(
-            f"The budget of {goal.budget:g} seconds ran out before any setting could be tried. "
-            "Raise it."
+            f"The budget of {budget:g} seconds ran out before any setting could be tried. Raise it."
         )
     tuning = _conclude(search, checked, store)
     if tuning.stored:
@@ -117,17 +108,21 @@ def tune(live: Link, plan: Plan, goal: Goal, store: bool, progress: bool) -> Tun
 
 def _metrics(asked: str | None, settings: Settings, method: str) -> tuple[str, ...]:
     possible = ("ndcg", "rmse") if predicts(settings, method) else ("ndcg",)
-    if asked and asked not in possible:
+    if asked is None:
+        return possible
+    require_choice(asked, ("ndcg", "rmse"), "metric")
+    if asked not in possible:
         raise InvalidInput(
             f"{method} predicts no ratings under {settings['feedback']} feedback. Tune for ndcg."
         )
-    return (asked,) if asked else possible
+    return (asked,)
 
 
 def _check_values(link: Link, space: Space) -> None:
     """Refuses a bad value now, not minutes into the search."""
-    for name, ladder in space.items():
-        for value in ladder:
+    for name, grid in space.items():
+        require_choice(name, (*SPACE, "half_life"), "A setting to search")
+        for value in grid:
             link.call(
                 """SELECT cfdb._check_settings(s, jsonb_populate_record(s, %s::jsonb))
                    FROM cfdb.settings s""",
@@ -193,7 +188,7 @@ class _Search:
         settings = self.best | step
         self._tried.append(settings)
         self._turns.update(step.keys())
-        # Undoing a trial brings the leader's neighbors back without a rebuild.
+        # Undoing a trial brings the best settings' neighbors back without a rebuild.
         with undone(link):
             configure(link, json.dumps(step))
             outcome = self._panel.measure(link, settings)
@@ -208,11 +203,11 @@ class _Search:
     def _next_step(self) -> dict[str, Any] | None:
         """Settings take turns, each with its nearest untried value."""
         for name in sorted(self._space, key=self._turns.__getitem__):
-            ladder, now = self._space[name], self.best[name]
-            here = ladder.index(now) if now in ladder else len(ladder) // 2
-            for place in sorted(range(len(ladder)), key=lambda place: (abs(place - here), -place)):
-                if self.best | {name: ladder[place]} not in self._tried:
-                    return {name: ladder[place]}
+            grid, now = self._space[name], self.best[name]
+            here = grid.index(now) if now in grid else len(grid) // 2
+            for place in sorted(range(len(grid)), key=lambda place: (abs(place - here), -place)):
+                if self.best | {name: grid[place]} not in self._tried:
+                    return {name: grid[place]}
         return None
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from cfdb.neighbors.kernel.heaps import Heaps, Quota, empty_heaps, offer, sort_best_first
+from cfdb.numeric.heaps import Heaps, Quota, empty_heaps, offer, pack, sort_best_first
 from cfdb.numeric.matrices import Singles
 from cfdb.numeric.threads import compiled, map_in_threads
 
@@ -31,10 +31,7 @@ def top_of_product(left: csr_array, right: csr_array, k: int, skip: csr_array) -
     heaps, factors = empty_heaps(count, Quota(k)), (_rows(left), _rows(right), _rows(skip))
     map_in_threads(lambda first: _select(first, *factors, width, heaps), range(TASKS))
     sort_best_first(heaps)
-    found = heaps.scores > 0
-    starts = np.append(0, np.cumsum(found.sum(axis=1)))
-    values = heaps.scores[found].astype(np.float32)
-    return csr_array((values, heaps.indices[found], starts), shape=(count, width))
+    return csr_array(pack(heaps, 0.0), shape=(count, width), dtype=np.float32)
 
 
 def _rows(matrix: csr_array) -> Rows:

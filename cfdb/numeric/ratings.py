@@ -90,7 +90,7 @@ class Ratings:
         return grades
 
     def signals(self, power: float) -> csr_array:
-        """Grades as inputs of a model, where a power above 1 makes a low rating count for little."""
+        """Grades as a model's inputs. A power above 1 makes a low rating count for little."""
         grades = self.grades()
         if not self.implicit:
             grades.data **= power

@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 
 from cfdb.numeric.matrices import Floats, Singles
 from cfdb.numeric.threads import map_in_threads
-from cfdb.prediction.footprints import Footprints
+from cfdb.prediction.patterns import discounted_marks, main_directions, pattern_features
 from cfdb.prediction.posteriors import update_posteriors
 
 
@@ -27,6 +27,8 @@ class FactorConfig(NamedTuple):
     noise_damping: int = 50  # Fitted: ratings at which a row's own noise counts half.
     validation_sweeps: int = 11  # Cost cap: without the held-out ratings,
     final_sweeps: int = 6  # and then with them.
+    first_noise: float = 0.6  # Chosen: where the fit starts, for the noise variance
+    first_scale: float = 0.3  # and for the priors and factors.
     # Guards that keep the systems well conditioned on data without any noise.
     min_noise: float = 1e-3
     min_prior_variance: float = 1e-4
@@ -43,20 +45,20 @@ FACTORS = FactorConfig()
 class Side:
     """The posteriors of all users, or all items."""
 
-    def __init__(self, matrix: csr_array, footprints: Footprints, size: int) -> None:
+    def __init__(self, matrix: csr_array, directions: Singles, size: int) -> None:
         self.size = size
-        self._footprints = footprints
+        self._directions = directions
         self.observe(matrix)
         rows, features = self.features.shape
         self.weights = np.ones(rows, np.float32)
-        self.prior_covariance: Floats = np.eye(size) * 0.3
+        self.prior_covariance: Floats = np.eye(size) * FACTORS.first_scale
         self.coefficients = np.zeros((features, size), np.float32)
         self._ridge = np.ones(features)
         self._ridge[0] = 0
         # Factors start along the main directions of who rated what, which is most of the way.
         self.moments = np.zeros((rows, size + size * (size + 1) // 2), np.float32)
-        started = min(size, 1 + footprints.directions.shape[1])
-        self.means[:, 1:started] = 0.3 * self.features[:, 1:started]
+        started = min(size, 1 + directions.shape[1])
+        self.means[:, 1:started] = FACTORS.first_scale * self.features[:, 1:started]
         for a in range(size):
             first = size + a * (a + 1) // 2
             self.moments[:, first : first + a + 1] = self.means[:, [a]] * self.means[:, : a + 1]
@@ -70,7 +72,7 @@ class Side:
         self.matrix = matrix
         self.counts = np.diff(matrix.indptr)
         self.active = self.counts > 0
-        self.features, self.newcomer = self._footprints.describe(matrix)
+        self.features, self.newcomer = pattern_features(matrix, self._directions)
         work = np.cumsum(self.counts + self.size)
         step = max(work[-1] / FACTORS.blocks, FACTORS.min_block_work)
         even = np.searchsorted(work, np.arange(0, work[-1], step))
@@ -145,11 +147,13 @@ class Factorization:
         by_item = by_user.T.tocsr()
         rows = sum(np.count_nonzero(np.diff(matrix.indptr)) for matrix in (by_user, by_item))
         size = max(FACTORS.min_coordinates, min(2 * by_user.nnz // rows, FACTORS.max_coordinates))
-        directions = FACTORS.features_per_coordinate * size
-        of_users, of_items = Footprints.of_both_sides(by_user, directions)
-        self.users = Side(by_user, of_users, size)
+        rated = discounted_marks(by_user)
+        directions = main_directions(rated, FACTORS.features_per_coordinate * size)
+        of_items = rated @ directions
+        del rated
+        self.users = Side(by_user, directions, size)
         self.items = Side(by_item, of_items, size)
-        self.noise = 0.6
+        self.noise = FACTORS.first_noise
 
     def observe(self, by_user: csr_array) -> None:
         """Goes on from here with other ratings of the same users and items."""

@@ -88,12 +88,12 @@ class Evaluating(Base):
     ) -> "Tuning":
         """Searches settings for at most `budget` seconds, and stores the best if its gain holds on
         other users. With no `metric`, both count. `space` gives the values to try, by setting."""
-        from cfdb.evaluation.tune import Goal, tune
+        from cfdb.evaluation.tune import tune
 
         if not isinstance(space, Mapping | None):
             raise InvalidInput("space must map settings to values, such as {'k': [20, 50]}.")
-        ladders = {name: list_of(_candidate)(each, name) for name, each in (space or {}).items()}
+        grid = {name: list_of(_candidate)(each, name) for name, each in (space or {}).items()}
         plan = _plan([text(method, "method")], options)
-        goal = Goal(metric, ladders, number(budget, "budget"))
+        budget, store = number(budget, "budget"), flag(store, "store")
         with self._link() as link:
-            return tune(link, plan, goal, flag(store, "store"), progress)
+            return tune(link, plan, grid, metric, budget, store=store, progress=progress)

@@ -12,7 +12,7 @@ from cfdb.db.connection import Link
 from cfdb.evaluation import trials
 from cfdb.evaluation.deadline import OutOfTime, TimedLink
 from cfdb.evaluation.scratch import undone
-from cfdb.upkeep import models
+from cfdb.sources.linear import train
 
 
 def test_a_real_gain_is_stored(loaded, fingerprint):
@@ -32,8 +32,8 @@ def test_a_real_gain_is_stored(loaded, fingerprint):
 
 
 def test_settings_stay_without_a_gain_and_models_are_learned_once(loaded, fingerprint, monkeypatch):
-    learn, calls = models.learn_ranking, []
-    monkeypatch.setattr(models, "learn_ranking", lambda *given: calls.append(1) or learn(*given))
+    learn, calls = train.learn_ranking, []
+    monkeypatch.setattr(train, "learn_ranking", lambda *given: calls.append(1) or learn(*given))
     before = fingerprint()
     result = loaded.tune(space={"shrinkage": [10.001], "damping": [5.001]})
     assert (result.changes, len(result.trials), len(calls)) == ({}, 3, 1)

@@ -17,9 +17,8 @@ def proposed(ratings, titles):
     """The reason for each pair of ids. `titles` maps ids to titles."""
     ids = sorted({*ratings["item_id"], *titles})
     found = find_duplicates(indexed(ratings, item_ids=ids)[0], [titles.get(item) for item in ids])
-    assert np.all(np.diff(found.scores) <= 0)
-    pairs = zip(found.items, found.others, found.reasons, strict=True)
-    return {frozenset((ids[item], ids[other])): reason for item, other, reason in pairs}
+    assert np.all(np.diff([pair.score for pair in found]) <= 0)
+    return {frozenset((ids[item], ids[other])): reason for item, other, _, reason in found}
 
 
 @pytest.mark.parametrize(
@@ -43,8 +42,8 @@ def proposed(ratings, titles):
 )
 def test_titles_of_one_product(titles):
     found = unrated(*titles)
-    assert (found.items.tolist(), found.others.tolist()) == ([0], [1])
-    assert 0.5 < found.scores[0] <= 1
+    assert [pair[:2] for pair in found] == [(0, 1)]
+    assert 0.5 < found[0].score <= 1
 
 
 @pytest.mark.parametrize(
@@ -71,7 +70,7 @@ def test_titles_of_one_product(titles):
     ],
 )
 def test_titles_of_different_products(titles):
-    assert unrated(*titles).reasons == []
+    assert unrated(*titles) == []
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +102,7 @@ def test_two_sizes_are_not_joined_by_their_audience(split):
 def test_the_better_known_item_comes_first():
     ratings, _, _ = indexed(frame(["ada", "bob", "cy"], ["a", "b", "b"], 5))
     found = find_duplicates(ratings, ["Heat", "heat"])
-    assert (found.items.tolist(), found.others.tolist()) == ([1], [0])
+    assert [pair[:2] for pair in found] == [(1, 0)]
 
 
 @pytest.mark.parametrize("name", ["ml-latest-small", "movietweetings-100k"])

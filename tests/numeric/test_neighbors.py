@@ -19,9 +19,9 @@ from threadpoolctl import threadpool_info
 import cfdb
 from cfdb.errors import InvalidInput
 from cfdb.neighbors.kernel import neighbors, pruned, tiled
-from cfdb.neighbors.kernel.heaps import Quota
 from cfdb.neighbors.kernel.neighbors import find_neighbors
 from cfdb.neighbors.kernel.similarity import MEASURES, vectorize
+from cfdb.numeric.heaps import Quota
 from tests import reference
 
 MOVIELENS = Path(__file__).parents[3] / "shared/data/ml-latest-small/ratings.csv"
@@ -197,10 +197,10 @@ def test_kernels_compile_where_the_package_is_read_only(tmp_path, has_user_cache
         Path(cfdb.__file__).parent, tmp_path / "cfdb", ignore=shutil.ignore_patterns("__pycache__")
     )
     # A file in the folder's place stops root too, which permissions would not.
-    (package / "compute/__pycache__").touch()
+    (package / "numeric/__pycache__").touch()
     if not has_user_cache:
         (tmp_path / "home").touch()
-    code = "from cfdb.neighbors.kernel.heaps import beats; assert beats(2.0, 0, 1.0, 0)"
+    code = "from cfdb.numeric.heaps import beats; assert beats(2.0, 0, 1.0, 0)"
     environment = {**os.environ, "HOME": str(tmp_path / "home")}
     for name in ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR"):
         environment.pop(name, None)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.fakes import KINDS, fake_profiles, pick_target
-from cfdb.detectors.shilling import find_suspects
+from cfdb.detectors.shilling import find_gangs
 from tests.numeric.crowds import crowd, frame, indexed, real
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -16,9 +16,13 @@ def honest():
 
 def suspects(*frames, implicit=False):
     ratings, users, items = indexed(pd.concat(frames), implicit)
-    found = find_suspects(ratings)
-    columns = {"score": found.scores, "clear": found.clear, "pushed": found.pushed}
-    return pd.DataFrame(columns | {"target": items[found.targets]}, index=users[found.users])
+    rows = [
+        (users[user], score, gang.clear, gang.pushed, items[gang.target])
+        for gang in find_gangs(ratings)
+        for user, score in zip(gang.users, gang.scores, strict=True)
+    ]
+    found = pd.DataFrame(rows, columns=["user", "score", "clear", "pushed", "target"])
+    return found.astype({"clear": bool, "pushed": bool}).set_index("user")
 
 
 def set_aside(*frames, implicit=False):
@@ -93,9 +97,9 @@ def test_a_club_with_one_reading_list_is_not_set_aside():
 def wholesalers(ratings, count):
     """Each buys about a third of the catalog, whatever its genre."""
     rng = np.random.default_rng(0)
-    fame = np.sqrt(ratings["item_id"].value_counts())
+    popularity = np.sqrt(ratings["item_id"].value_counts())
     picks = (
-        rng.choice(fame.index, size, replace=False, p=fame / fame.sum())
+        rng.choice(popularity.index, size, replace=False, p=popularity / popularity.sum())
         for size in rng.integers(300, 700, count)
     )
     return [frame(f"wholesaler-{n}", items, 12) for n, items in enumerate(picks)]
@@ -137,8 +141,8 @@ def test_customers_of_a_branch_with_goods_of_its_own_are_not_accused():
 def test_random_data_has_no_suspects(seed):
     rng = np.random.default_rng(seed)
     activity = rng.lognormal(0, 1, rng.integers(10, 500))
-    fame = np.arange(1.0, rng.integers(3, 300)) ** -rng.choice([0, 0.5, 1])
-    chance = np.outer(activity, fame / fame.mean()) * rng.choice([0.05, 0.5])
+    popularity = np.arange(1.0, rng.integers(3, 300)) ** -rng.choice([0, 0.5, 1])
+    chance = np.outer(activity, popularity / popularity.mean()) * rng.choice([0.05, 0.5])
     users, items = np.nonzero(rng.random(chance.shape) < chance)
     stars = np.where(items == 0, 5, rng.integers(1, 6, len(items)))
     assert suspects(frame(users, items, stars)).empty

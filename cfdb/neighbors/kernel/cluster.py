@@ -5,8 +5,8 @@ from collections.abc import Callable
 from importlib import import_module
 
 from cfdb.errors import Unavailable
-from cfdb.neighbors.kernel.heaps import Heaps
 from cfdb.neighbors.kernel.search import Advance, Search, Store
+from cfdb.numeric.heaps import Heaps
 from cfdb.numeric.threads import one_blas_thread
 
 CONNECT_SECONDS = 10

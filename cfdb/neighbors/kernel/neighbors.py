@@ -11,13 +11,12 @@ from scipy.sparse import csr_array
 
 from cfdb.errors import InvalidInput
 from cfdb.neighbors.kernel.cluster import solve_on_cluster
-from cfdb.neighbors.kernel.heaps import Heaps, Quota, empty_heaps, sort_best_first
 from cfdb.neighbors.kernel.pruned import PrunedSearch, pruned_cost
-from cfdb.neighbors.kernel.search import Search
+from cfdb.neighbors.kernel.search import Search, unpack
 from cfdb.neighbors.kernel.similarity import MILLION, Vectors, highest_refused, vectorize
 from cfdb.neighbors.kernel.tiled import TiledSearch, tiled_cost
+from cfdb.numeric.heaps import Heaps, Quota, empty_heaps, pack, sort_best_first
 from cfdb.numeric.matrices import Floats, Indices
-from cfdb.numeric.threads import compiled
 
 # Nanoseconds. Below this there is too little to gain to compile a second search for.
 SMALL_COST = 2e8
@@ -68,12 +67,13 @@ def find_neighbors(
     else:
         solve_on_cluster(scheduler, partial(_plan, vectors, quota), store, meter.advance)
     meter.advance(count - meter.done)  # Rows with an empty vector are in no block.
-    return Neighbors(*_pack(lists, quota.too_low))
+    scores, indices, indptr = pack(lists, quota.too_low)
+    return Neighbors(indptr, indices, np.divide(scores, MILLION, out=scores))
 
 
 def _plan(vectors: Vectors, quota: Quota) -> Search:
     cost = tiled_cost(vectors)
-    if cost > SMALL_COST and pruned_cost(vectors) < cost:
+    if cost > SMALL_COST and pruned_cost(unpack(vectors.matrix), vectors.popularity) < cost:
         return PrunedSearch(vectors, quota)
     return TiledSearch(vectors, quota)
 
@@ -92,18 +92,3 @@ class _Meter:
             self.done += rows
             if self._progress:
                 self._progress(round(self.done) - before)
-
-
-@compiled
-def _pack(lists: Heaps, too_low: float) -> tuple[NDArray[np.int64], Indices, Floats]:
-    """Squeezes out the free places in place, since the lists can be the largest thing in memory."""
-    count, k = lists.scores.shape
-    scores, indices = lists.scores.reshape(count * k), lists.indices.reshape(count * k)
-    indptr, end = np.zeros(count + 1, np.int64), 0
-    for row in range(count):
-        for place in range(row * k, row * k + k):
-            if scores[place] > too_low:
-                scores[end], indices[end] = scores[place] / MILLION, indices[place]
-                end += 1
-        indptr[row + 1] = end
-    return indptr, indices[:end], scores[:end]

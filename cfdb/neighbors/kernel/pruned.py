@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cfdb.neighbors.kernel.heaps import Heaps, Quota, admits, beats, empty_heaps, floor, offer
 from cfdb.neighbors.kernel.postings import (
     LEAF,
     LOW_ROW,
@@ -24,7 +23,8 @@ from cfdb.neighbors.kernel.postings import (
     sift,
 )
 from cfdb.neighbors.kernel.search import Search, Sparse, split, unpack
-from cfdb.neighbors.kernel.similarity import Formula, Vectors, score
+from cfdb.neighbors.kernel.similarity import Formula, Vectors, floor, score
+from cfdb.numeric.heaps import Heaps, Quota, admits, beats, empty_heaps, offer
 from cfdb.numeric.matrices import Floats, Indices
 from cfdb.numeric.threads import compiled
 
@@ -58,13 +58,9 @@ class _Scratch(NamedTuple):
     sizes: Floats  # and their sizes
 
 
-def pruned_cost(vectors: Vectors) -> float:
-    """Estimated nanoseconds."""
-    return _cost(unpack(vectors.matrix), vectors.popularity)
-
-
 @compiled
-def _cost(rows: Sparse, popularity: NDArray[np.intp]) -> float:
+def pruned_cost(rows: Sparse, popularity: NDArray[np.intp]) -> float:
+    """Estimated nanoseconds."""
     rare = popular = entries = squares = 0
     for row in range(len(rows.starts) - 1):
         length = longest = 0

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
-from cfdb.neighbors.kernel.heaps import Heaps
+from cfdb.numeric.heaps import Heaps
 from cfdb.numeric.matrices import Indices
 from cfdb.numeric.threads import map_in_threads
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cfdb.errors import InvalidInput
+from cfdb.numeric.heaps import Heaps
 from cfdb.numeric.matrices import Floats, with_values
 from cfdb.numeric.threads import compiled
 
@@ -61,6 +62,13 @@ def score(formula: Formula, dot: float, size: float, other_size: float) -> float
 def scores(formula: Formula, dots: Floats, sizes: Floats, other_sizes: Floats) -> Floats:
     """`score`, for many pairs."""
     return np.array([score(formula, dots[n], sizes[n], other_sizes[n]) for n in range(len(dots))])
+
+
+@compiled
+def floor(heaps: Heaps, row: int) -> float:
+    """A similarity that every admissible candidate exceeds before it is rounded."""
+    worst: float = heaps.scores[row, 0]
+    return (max(worst, 1.0) - 0.5) / MILLION * (1 - 1e-9)
 
 
 def highest_refused(min_similarity: float) -> float:

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cfdb.neighbors.kernel.heaps import Heaps, Quota, empty_heaps, floor, offer
 from cfdb.neighbors.kernel.search import Advance, Search, Sparse, Store, split, unpack
-from cfdb.neighbors.kernel.similarity import Formula, Vectors, divisor, score
+from cfdb.neighbors.kernel.similarity import Formula, Vectors, divisor, floor, score
+from cfdb.numeric.heaps import Heaps, Quota, empty_heaps, offer
 from cfdb.numeric.matrices import Floats, Indices, with_values
 from cfdb.numeric.threads import compiled, map_in_threads
 
@@ -68,7 +68,7 @@ class TiledSearch(Search):
             closed = empty_heaps(len(other.ids), Quota(1, np.inf))
             same = number == block
             dots = self._dots(own, other)
-            _harvest(dots, self._formula, own, heaps, other, heaps if same else closed, same)
+            _offer_tile(dots, self._formula, own, heaps, other, heaps if same else closed, same)
         return heaps
 
     def solve_all(self, store: Store, advance: Advance) -> None:
@@ -85,7 +85,7 @@ class TiledSearch(Search):
             with ExitStack() as held:
                 for block in sorted(set(tile)):
                     held.enter_context(locks[block])
-                _harvest(
+                _offer_tile(
                     dots, self._formula, left, heaps[light], right, heaps[heavy], left is right
                 )
             advance(rows / len(tiles))
@@ -173,7 +173,7 @@ def _add_sparse_dots(
 
 
 @compiled
-def _harvest(
+def _offer_tile(
     dots: NDArray[Any],
     formula: Formula,
     left: _Block,
@@ -185,9 +185,7 @@ def _harvest(
     """Offers each pair of a tile to the heaps of both its rows."""
     width, sizes = dots.shape[1], right.sizes
     floors = np.array([floor(right_heaps, column) for column in range(width)])
-    passed = np.zeros(width + 8, np.uint8)
-    words = passed[: len(passed) // 8 * 8].view(np.uint64)
-    hits = np.empty(width + 8, np.uint32)
+    passed, hits = np.empty(width, np.uint8), np.empty(width, np.uint32)
     for row in range(len(dots)):
         size, own_floor = left.sizes[row], floor(left_heaps, row)
         end = row if same else width
@@ -196,11 +194,9 @@ def _harvest(
             dot, lowest = np.float64(dots[row, column]), min(own_floor, floors[column])
             passed[column] = dot > lowest * divisor(formula, dot, size, sizes[column])
         count = 0
-        for word in range((end + 7) // 8):
-            if words[word]:
-                for column in range(8 * word, 8 * word + 8):
-                    hits[np.uint32(count)] = column
-                    count += passed[np.uint32(column)]
+        for column in range(end):
+            hits[np.uint32(count)] = column
+            count += passed[column]
         for hit in range(count):
             column = hits[hit]
             found = score(formula, np.float64(dots[row, column]), size, sizes[column])

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cfdb.neighbors.kernel.similarity import MILLION
 from cfdb.numeric.matrices import Floats, Indices
 from cfdb.numeric.threads import compiled
 
@@ -37,13 +37,6 @@ def beats(score: float, index: float, other_score: float, other_index: float) ->
 def admits(heaps: Heaps, row: int, score: float, index: float) -> bool:
     """Whether the candidate beats the row's worst."""
     return beats(score, index, heaps.scores[row, 0], heaps.indices[row, 0])
-
-
-@compiled
-def floor(heaps: Heaps, row: int) -> float:
-    """A similarity that every admissible candidate exceeds before it is rounded."""
-    worst: float = heaps.scores[row, 0]
-    return (max(worst, 1.0) - 0.5) / MILLION * (1 - 1e-9)
 
 
 @compiled
@@ -82,3 +75,18 @@ def sort_best_first(heaps: Heaps) -> None:
             score, index = scores[row, last], indices[row, last]
             scores[row, last], indices[row, last] = scores[row, 0], indices[row, 0]
             replace_worst(heaps, row, score, index, last)
+
+
+@compiled
+def pack(lists: Heaps, too_low: float) -> tuple[Floats, Indices, NDArray[np.int64]]:
+    """The parts of a CSR matrix, made in place: the lists can be the largest thing in memory."""
+    count, k = lists.scores.shape
+    scores, indices = lists.scores.reshape(count * k), lists.indices.reshape(count * k)
+    indptr, end = np.zeros(count + 1, np.int64), 0
+    for row in range(count):
+        for place in range(row * k, row * k + k):
+            if scores[place] > too_low:
+                scores[end], indices[end] = scores[place], indices[place]
+                end += 1
+        indptr[row + 1] = end
+    return scores[:end], indices[:end], indptr
