@@ -3,13 +3,18 @@
 import os
 import subprocess
 import sys
+import tempfile
+import threading
 import time
 from contextlib import contextmanager
 
 import numpy as np
 import psycopg
 
-from cfdb import Recommender
+from cfdb import Recommender, embedded
+
+# What the private server tunes.
+TUNED = ["shared_buffers", "work_mem", "maintenance_work_mem", "max_wal_size", "random_page_cost"]
 
 
 def connect(**options):
@@ -34,6 +39,64 @@ def scratch(name):
     with empty_schema(name) as schema, Recommender(schema=schema) as recommender:
         recommender.migrate()
         yield recommender
+
+
+@contextmanager
+def stock_server():
+    """Points CFDB_URL at a new cluster with PostgreSQL's default settings."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            os.environ["CFDB_URL"] = embedded.start(folder)
+            with connect() as connection:
+                query = "SELECT name, boot_val FROM pg_settings WHERE name = ANY (%s)"
+                for name, default in connection.execute(query, [TUNED]).fetchall():
+                    connection.execute(f"ALTER SYSTEM SET {name} = {default}")
+            embedded.stop(folder)
+            os.environ["CFDB_URL"] = embedded.start(folder)
+            yield
+        finally:
+            embedded.stop(folder)
+
+
+@contextmanager
+def worker(rec):
+    """Runs `cfdb worker`. Gives the backlog's age in seconds, sampled once a second."""
+    process = subprocess.Popen([sys.executable, "-m", "cfdb", "--schema", rec.schema, "worker"])
+    ages, done = [0.0], threading.Event()
+
+    def watch():
+        with connect() as connection:
+            query = f"SELECT clock_timestamp() - min(since) FROM {rec.schema}._backlog"
+            while not done.wait(1):
+                if age := connection.execute(query).fetchone()[0]:
+                    ages.append(age.total_seconds())
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        while not rec.status().worker_running:
+            assert process.poll() is None, "the worker did not start"
+            time.sleep(0.1)
+        yield ages
+    finally:
+        done.set()
+        watcher.join()
+        process.terminate()
+        process.wait()
+
+
+def megabytes(schema):
+    query = """SELECT sum(pg_total_relation_size(oid))::float8 / 1e6 FROM pg_class
+               WHERE relnamespace = %s::regnamespace AND relkind = 'r'"""
+    with connect() as connection:
+        return connection.execute(query, [schema]).fetchone()[0]
+
+
+def wal_megabytes():
+    """All that the cluster has written so far."""
+    with connect() as connection:
+        query = "SELECT (pg_current_wal_insert_lsn() - '0/0')::float8 / 1e6"
+        return connection.execute(query).fetchone()[0]
 
 
 def seconds(call, *arguments, **options):

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import datasets, synthetic
-from benchmarks.harness import milliseconds, row, scratch, seconds, show
-from benchmarks.writing import WRITERS, megabytes, new_ratings, worker
+from benchmarks.harness import megabytes, milliseconds, row, scratch, seconds, show, worker
+from benchmarks.writing import WRITERS, new_ratings
 from cfdb import Recommender
 
 # Users, items, ratings.
@@ -81,7 +81,7 @@ def steady_writes(rec, writes, duration):
     """The oldest that the backlog got, and the rate of writes that was kept up. Each write has its
     appointed time, so one that is late makes the next ones hurry."""
     count = int(duration * WRITES_A_SECOND)
-    with worker(rec) as (ages, _), ThreadPoolExecutor(WRITERS) as writers:
+    with worker(rec) as ages, ThreadPoolExecutor(WRITERS) as writers:
         started = time.monotonic()
 
         def write(number):

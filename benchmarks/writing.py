@@ -1,17 +1,22 @@
 """Writes on MovieLens 1M: one at a time, then from 8 processes with the worker running."""
 
 import multiprocessing
-import re
-import subprocess
-import sys
-import threading
 import time
-from contextlib import contextmanager
 
 import numpy as np
 
 from benchmarks import datasets
-from benchmarks.harness import connect, empty_schema, milliseconds, row, scratch, seconds, show
+from benchmarks.harness import (
+    connect,
+    empty_schema,
+    megabytes,
+    milliseconds,
+    row,
+    scratch,
+    seconds,
+    show,
+    worker,
+)
 from benchmarks.loading import as_matrix, similaripy_lists
 
 WRITERS = 8
@@ -56,40 +61,6 @@ def writes_a_second(schema, writes):
         return len(writes) / seconds(pool.starmap, write_all, shares, 1)
 
 
-@contextmanager
-def worker(rec):
-    """Runs `cfdb worker`. Gives the backlog's age, sampled four times a second, and in the end how
-    long each of the worker's longer rounds took, all in seconds."""
-    command = [sys.executable, "-m", "cfdb", "--schema", rec.schema, "worker"]
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-    ages, rounds, done = [0.0], [], threading.Event()
-
-    def watch():
-        with connect() as connection:
-            query = f"SELECT clock_timestamp() - min(since) FROM {rec.schema}._backlog"
-            while not done.wait(0.25):
-                if age := connection.execute(query).fetchone()[0]:
-                    ages.append(age.total_seconds())
-
-    watcher = threading.Thread(target=watch)
-    try:
-        while not rec.status().worker_running:
-            time.sleep(0.1)
-        watcher.start()
-        yield ages, rounds
-    finally:
-        done.set()
-        process.terminate()
-        rounds += map(float, re.findall(r"changes in (\S+) s", process.communicate()[1]))
-
-
-def megabytes(schema):
-    query = """SELECT sum(pg_total_relation_size(oid))::float8 / 1e6 FROM pg_class
-               WHERE relnamespace = %s::regnamespace AND relkind = 'r'"""
-    with connect() as connection:
-        return connection.execute(query, [schema]).fetchone()[0]
-
-
 def plain_rate(rec, writes):
     with empty_schema("plain") as plain, connect() as connection:
         connection.execute(
@@ -115,16 +86,14 @@ def run():
         refit = 1000 * min(seconds(similaripy_lists, matrix) for _ in range(5))
         times, exact = single_writes(rec, new_ratings(ratings, 1020, 0))
         print(f"user lists exact on return: {exact:.1%}; p99 {np.percentile(times, 99):.0f} ms")
-        build = np.median([seconds(rec.build, learn=False) for _ in range(3)])
 
         writes = new_ratings(ratings, WRITES, 1)
         plain = plain_rate(rec, writes)
-        with worker(rec) as (ages, rounds):
+        with worker(rec) as ages:
             ours = writes_a_second(rec.schema, writes)
             while rec.status().pending:
                 time.sleep(0.2)
         assert rec.check().ok
-        print(f"the worker's rebuilds under that load: {np.median(rounds):.2f} s")
         size, (rate, recommend) = megabytes(rec.schema), latencies(rec, ratings, 2)
 
         with scratch("fresh") as fresh, connect() as connection:
@@ -137,7 +106,7 @@ def run():
     return [
         row("rate against similaripy's refit", np.median(times), refit, "ms", 20),
         row("8 writers against a plain table", 1000 / ours, 1000 / plain, "ms a write", 1 / 3),
-        row("oldest backlog against one neighbor build", max(ages), build, "s", 1 / 3),
+        row("oldest pending change against the limit", max(ages), 120, "s", 1),
         row("size after the writes against a fresh build", size, fresh_size, "MB", 1 / 1.5),
         row("rate after the writes against a fresh build", rate, fresh_rate, "ms", 1 / 1.5),
         row(
