@@ -12,3 +12,6 @@ FIRST_TIME, LAST_TIME = "0001-01-02 00:00+00:00", "9999-12-31 00:00+00:00"
 # Real tables shrink 3 to 50 times.
 EXPANSION_BYTES, EXPANSION_FACTOR = 100_000_000, 200
 MAX_JSON_DEPTH = 100
+
+# About what one entry of a stored list takes: an id and a score.
+ENTRY_BYTES = 24

@@ -78,6 +78,8 @@ def _translating() -> Iterator[None]:
 class Link:
     """SQL given to it is written for the schema `cfdb`."""
 
+    written = 0  # about how many bytes of caches it has stored, which the worker paces itself by
+
     def __init__(self, connection: Any, schema: str) -> None:
         self.connection = connection
         self.schema = schema

@@ -88,7 +88,9 @@ def copy_rows(
             columns = fields(start, min(start + batch, count))
             rows = _joined(_bytes(struct.pack(">h", len(columns))), *columns)
             _, offsets, data = rows.buffers()
-            yield memoryview(data)[: np.frombuffer(offsets, np.int64)[len(rows)]]
+            size = int(np.frombuffer(offsets, np.int64)[len(rows)])
+            link.written += size
+            yield memoryview(data)[:size]
         yield struct.pack(">h", -1)
 
     link.copy(f"COPY {table} FROM STDIN (FORMAT binary)", chunks())

@@ -9,6 +9,21 @@ from contextlib import suppress
 from cfdb.db.connection import Link
 from cfdb.errors import Unavailable
 
+# Any role may read these columns. A standby's sender has no database, and vacuum ignores vacuums.
+_HELD_BACK = """
+    SELECT max(age(oldest)) > age(%s::text::xid) FROM (
+        SELECT unnest(ARRAY[backend_xmin, backend_xid]) FROM pg_stat_activity
+        WHERE coalesce(datname = current_database(), true) AND usesysid IS NOT NULL
+          AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
+        UNION ALL SELECT xmin FROM pg_replication_slots
+        UNION ALL SELECT transaction FROM pg_prepared_xacts WHERE database = current_database()
+    ) holders (oldest) WHERE oldest IS NOT NULL"""
+
+
+def is_held_back(link: Link, transaction: str) -> bool:
+    """Whether someone still keeps vacuum from freeing what that transaction deleted."""
+    return bool(link.value(_HELD_BACK, [transaction]))
+
 
 def vacuum(link: Link, tables: list[str], *, shrink: bool = True) -> None:
     """To shrink a table that is in use, it waits for up to five seconds."""

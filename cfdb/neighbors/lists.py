@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
-from cfdb.db import copy
 from cfdb.db.connection import Link
 from cfdb.db.publishing import publishing
 from cfdb.db.vacuum import make_room
 from cfdb.feedback.snapshot import Snapshot, positions
+from cfdb.limits import ENTRY_BYTES
 from cfdb.neighbors.kernel.neighbors import Neighbors, find_neighbors
+from cfdb.neighbors.publish import store_neighbors
 from cfdb.numeric.matrices import Floats
 from cfdb.progress import stage
 from cfdb.schema.settings import Settings, read_settings
@@ -87,6 +88,7 @@ def rebuild_lists(
                     _publish(link, snapshot, side, found[side], size)
                 else:
                     link.run(f"SELECT cfdb._rebuild_{side}_lists()")
+                    link.written += len(snapshot.ids(side)) * size * ENTRY_BYTES
     return found
 
 
@@ -99,26 +101,7 @@ def item_weights(link: Link, snapshot: Snapshot) -> Floats:
 
 
 def _publish(link: Link, snapshot: Snapshot, side: str, lists: Neighbors, size: int) -> None:
-    names = copy.texts(snapshot.ids(side))
-    has_ratings = np.diff(rated_matrix(snapshot, side).indptr) > 0
-    holders = as_matrix(lists).tocsc()
-
-    def list_fields(start: int, stop: int) -> list[copy.Field]:
-        indptr = lists.indptr[start : stop + 1]
-        fields = [
-            names[start:stop],
-            copy.numbers(np.diff(indptr) < size, "?"),
-            copy.number_arrays(lists.similarities, indptr),
-            copy.text_arrays(names, lists.indices, indptr),
-        ]
-        return [field.filter(has_ratings[start:stop]) for field in fields]
-
-    def holder_fields(start: int, stop: int) -> list[copy.Field]:
-        indptr = holders.indptr[start : stop + 1]
-        fields = [names[start:stop], copy.text_arrays(names, holders.indices, indptr)]
-        return [field.filter(np.diff(indptr) > 0) for field in fields]
-
-    link.run(f"SELECT cfdb._clear_{side}_lists()")
-    copy.copy_rows(link, f"cfdb._{side}_lists", len(names), 1000, list_fields)
-    copy.copy_rows(link, f"cfdb._{side}_holders", len(names), 1000, holder_fields)
+    rated = np.diff(rated_matrix(snapshot, side).indptr) > 0
+    link.run(f"SELECT cfdb._dequeue_{side}_lists()")
+    store_neighbors(link, side, snapshot.ids(side), as_matrix(lists), rated, size)
     link.run(f"SELECT cfdb._publish_{side}_lists(%s, %s)", [snapshot.version, snapshot.read_at])

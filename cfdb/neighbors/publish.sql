@@ -1,10 +1,15 @@
--- Publishing deletes and inserts under the upkeep lock, so readers see the old lists or the new.
+-- Drops the tasks that a rebuild of every list does.
+CREATE OR REPLACE FUNCTION cfdb._dequeue_@side@_lists() RETURNS void
+LANGUAGE sql @by_scan@ AS $$
+    DELETE FROM cfdb._queue
+    WHERE task IN ('neighbors', 'refill') AND side = '@side@' OR task = 'fanout' AND side = '@other@';
+$$;
+
 CREATE OR REPLACE FUNCTION cfdb._clear_@side@_lists() RETURNS void
 LANGUAGE sql @by_scan@ AS $$
     DELETE FROM cfdb._@side@_lists WHERE true;
     DELETE FROM cfdb._@side@_holders WHERE true;
-    DELETE FROM cfdb._queue
-    WHERE task IN ('neighbors', 'refill') AND side = '@side@' OR task = 'fanout' AND side = '@other@';
+    SELECT cfdb._dequeue_@side@_lists();
 $$;
 
 CREATE OR REPLACE FUNCTION cfdb._store_adjusted_@side@_norms() RETURNS void

@@ -35,6 +35,21 @@ LANGUAGE sql STABLE @by_scan@ AS $$
         ORDER BY rater.version DESC, user_id LIMIT most)
 $$;
 
+-- The personal rows down to the 50th that is on offer. Those that are not keep their places, so that
+-- an item which comes back outdates no list.
+CREATE OR REPLACE FUNCTION cfdb._rows_to_store(r cfdb._request, hidden text[], OUT scores float8[], OUT items text[])
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    SELECT coalesce(array_agg(score), '{}'), coalesce(array_agg(item_id), '{}') INTO scores, items
+    FROM (SELECT item_id, score,
+                 count(*) FILTER (WHERE EXISTS (SELECT FROM cfdb._is_offered(top.item_id, NULL) OFFSET 0))
+                     OVER (ORDER BY score DESC, item_id) AS offered
+          FROM (SELECT item_id, cfdb._rounded(votes) AS score FROM cfdb._vote_totals(r)
+                WHERE cfdb._is_personal(r, votes) AND item_id NOT IN (SELECT unnest(hidden))
+                ORDER BY score DESC, item_id LIMIT 200) top) counted
+    WHERE offered <= 50;
+END $$;
+
 -- Stores the 50 best personal rows of these users, or of all whose list is not current.
 -- Returns how many lists it stored.
 CREATE OR REPLACE FUNCTION cfdb.precompute(user_ids text[] DEFAULT NULL) RETURNS bigint
@@ -53,9 +68,7 @@ BEGIN
          (SELECT user_id, version FROM cfdb._user_totals WHERE user_id = ANY (user_ids)
           ORDER BY user_id) rater,
          cfdb._user_request(rater.user_id, o) r,
-         LATERAL (SELECT coalesce(array_agg(score), '{}') AS scores, coalesce(array_agg(item_id), '{}') AS items
-                  FROM unnest(cfdb._rank_by_relevance(cfdb._blend_relevance(r), cfdb._checked_options(exclude => r.items), 50))
-                  WHERE source = 'hybrid') best,
+         cfdb._rows_to_store(cfdb._blend_relevance(r), r.items) best,
          LATERAL (SELECT FROM cfdb._user_totals WHERE user_id = rater.user_id FOR KEY SHARE) still_there
     WHERE totals.singleton
     ON CONFLICT (user_id) DO UPDATE
@@ -73,11 +86,15 @@ BEGIN
     END IF;
 END $$;
 
--- Taking an item off offer is checked live. Putting one on, or tagging it, can change any list.
+-- Tagging an item can change any list. Whether it is on offer is checked live, except that tags, which
+-- vote for items with under five ratings, gave it nothing while it was not.
 CREATE OR REPLACE FUNCTION cfdb._log_new_offer() RETURNS trigger
 LANGUAGE plpgsql @definer@ AS $$
 BEGIN
-    PERFORM cfdb._outdate_top_lists();
+    IF (NEW.tags, NEW.created_at) IS DISTINCT FROM (OLD.tags, OLD.created_at)
+       OR NOT EXISTS (SELECT FROM cfdb._item_totals WHERE item_id = NEW.item_id AND n >= 5) THEN
+        PERFORM cfdb._outdate_top_lists();
+    END IF;
     RETURN NULL;
 END $$;
 
@@ -85,5 +102,6 @@ CREATE OR REPLACE TRIGGER log_tagged_item AFTER INSERT ON cfdb.items
 FOR EACH ROW WHEN (NEW.tags <> '{}') EXECUTE FUNCTION cfdb._log_new_offer();
 
 CREATE OR REPLACE TRIGGER log_new_offer AFTER UPDATE ON cfdb.items
-FOR EACH ROW WHEN (NEW.available > OLD.available OR (NEW.tags, NEW.created_at) <> (OLD.tags, OLD.created_at))
+FOR EACH ROW WHEN (NEW.available > OLD.available AND NEW.tags <> '{}'
+                   OR (NEW.tags, NEW.created_at) <> (OLD.tags, OLD.created_at))
 EXECUTE FUNCTION cfdb._log_new_offer();

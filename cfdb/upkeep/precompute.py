@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from cfdb.db.connection import Link
+from cfdb.limits import ENTRY_BYTES
 from cfdb.progress import stage
 from cfdb.upkeep.refresh import refresh
 
@@ -24,4 +25,5 @@ def store_lists(
     for start in range(0, len(users), _BATCH):
         report(start / len(users))
         stored += link.call("SELECT cfdb.precompute(%s)", [users[start : start + _BATCH]])[0][0]
+    link.written += stored * 50 * ENTRY_BYTES
     return stored

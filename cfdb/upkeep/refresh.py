@@ -5,6 +5,7 @@ from datetime import datetime
 from cfdb.db.connection import Link
 from cfdb.db.publishing import publishing
 from cfdb.db.vacuum import vacuum
+from cfdb.limits import ENTRY_BYTES
 
 # In the units of work.sql. A slice is about a tenth of a second under the lock.
 _SLICE = 1e6
@@ -15,15 +16,23 @@ _REBUILD_PER_PAIR = 0.02
 # Counted as tasks done for nothing, so that one expensive task does not speak for the whole queue.
 _PRIOR_TASKS = 20
 
-# A fanout is cheap itself, but queues many entities of the other side.
+# A fanout is cheap itself, but queues many entities of the other side. A task rewrites at least as
+# many lists as a list has entries, so the last column says whether a rebuild would write less.
 _BACKLOG = """
     SELECT CASE WHEN task = 'fanout' THEN other ELSE side END,
            sum(CASE WHEN task = 'fanout' THEN 300 * work ELSE greatest(2 * work, %s) END),
-           max(totals.n), max(entities)
-    FROM cfdb._global_totals totals,
+           max(totals.n), max(entities),
+           count(*) * max(cfdb._capacity(k)) > max(entities) AND bool_and(agreement_function IS NULL)
+    FROM cfdb.settings, cfdb._global_totals totals,
          LATERAL (VALUES ('user', 'item', users), ('item', 'user', items)) sides (side, other, entities)
          JOIN cfdb._queue USING (side)
     WHERE task IN ('neighbors', 'refill', 'fanout') GROUP BY 1 HAVING min(queued_at) <= %s"""
+
+# A running count, of which only differences within one transaction mean anything.
+_ENTRIES_WRITTEN = """
+    SELECT sum(pg_stat_get_xact_tuples_updated(lists) * least(cfdb._capacity(k), entities))::bigint
+    FROM cfdb.settings, cfdb._global_totals, LATERAL (
+        VALUES ('cfdb._user_lists'::regclass, users), ('cfdb._item_lists', items)) sides (lists, entities)"""
 
 
 def fold(link: Link) -> datetime:
@@ -34,17 +43,20 @@ def fold(link: Link) -> datetime:
     return moment
 
 
-def refresh(link: Link, *, may_rebuild: bool = True) -> None:
-    """Applies everything committed before the call. What is written meanwhile may stay queued."""
+def refresh(link: Link, *, may_rebuild: bool = True, fewest_bytes: bool = False) -> None:
+    """Applies everything committed before the call. What is written meanwhile may stay queued.
+    With `fewest_bytes`, it also rebuilds where that takes longer but writes less."""
     until, tasks, work = fold(link), _PRIOR_TASKS, 0.0
     while True:
-        if sides := _cheaper_to_rebuild(link, until, work / tasks):
+        if sides := _cheaper_to_rebuild(link, until, work / tasks, fewest_bytes):
             if not may_rebuild:
                 return
             _rebuild(link, sides)
         with link.transaction():
             link.run("SELECT cfdb._lock_upkeep()")
+            before = link.value(_ENTRIES_WRITTEN) or 0
             done, spent = link.rows("SELECT * FROM cfdb._work_off(%s, %s)", [until, _SLICE])[0]
+            link.written += ENTRY_BYTES * ((link.value(_ENTRIES_WRITTEN) or 0) - before)
         if not done:
             return
         tasks, work = tasks + done, work + spent
@@ -61,13 +73,16 @@ def _rebuild(link: Link, sides: list[str]) -> None:
         vacuum(link, ["ratings"], shrink=False)
 
 
-def _cheaper_to_rebuild(link: Link, until: datetime, usual_work: float) -> list[str]:
+def _cheaper_to_rebuild(
+    link: Link, until: datetime, usual_work: float, fewest_bytes: bool
+) -> list[str]:
     """A rebuild also clears what was queued later, so that work counts in its favor. The queue's
     own figures are low guesses, which `usual_work`, that of the tasks done so far, corrects."""
     return [
         side
-        for side, work, ratings, entities in link.rows(_BACKLOG, [usual_work, until])
-        if work
+        for side, work, ratings, entities, writes_less in link.rows(_BACKLOG, [usual_work, until])
+        if (fewest_bytes and writes_less)
+        or work
         > _REBUILD_START
         + _REBUILD_PER_RATING * ratings
         + _REBUILD_PER_ENTITY * entities

@@ -8,6 +8,12 @@ UNION ALL SELECT logged_at, CASE kind WHEN 'truncated' THEN 'Infinity' ELSE 0::f
 UNION ALL SELECT logged_at, CASE WHEN deferred THEN 'Infinity' ELSE 0::float8 END FROM cfdb._inbox
 UNION ALL SELECT queued_at, work FROM cfdb._queue;
 
+-- The size of the data, and the share of it that the model has missed. Under 20 changes count as none.
+CREATE OR REPLACE VIEW cfdb._model_lag AS
+SELECT size, CASE WHEN size = 0 OR missed < 20 THEN 0 ELSE coalesce(missed / size::float8, 'Infinity') END AS share
+FROM (SELECT overview.n AS size, overview.writes - model.writes AS missed
+      FROM cfdb._overview overview LEFT JOIN cfdb._model model ON true) counts;
+
 CREATE OR REPLACE VIEW cfdb.status AS
 SELECT (SELECT count(*) FROM cfdb.users) AS users,
        (SELECT count(*) FROM cfdb.items) AS items,
@@ -16,9 +22,10 @@ SELECT (SELECT count(*) FROM cfdb.users) AS users,
        (SELECT count(*) FROM cfdb._set_aside) AS set_aside,
        backlog.pending,
        clock_timestamp() - backlog.since AS pending_age,
-       -- More than later writes will work off soon, or at all.
+       -- More than later writes will work off soon, or than they have; or data enough for a new model.
        coalesce(backlog.largest > cfdb._cheap_work(settings.write_budget) OR backlog.work > 10 * settings.write_budget
-                OR overview.unfolded > cfdb._fold_share(), false) AS needs_worker,
+                OR overview.unfolded > cfdb._fold_share() OR backlog.since < clock_timestamp() - interval '1 minute'
+                OR (SELECT size >= 1000 AND share >= 0.05 FROM cfdb._model_lag), false) AS needs_worker,
        EXISTS (SELECT FROM cfdb._live_worker) AS worker_running,
        clock_timestamp() - model.trained_at AS model_age,
        overview.writes - coalesce(model.writes, 0) AS writes_since_model,

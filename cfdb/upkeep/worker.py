@@ -3,9 +3,10 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 
 import numpy as np
@@ -13,10 +14,11 @@ from scipy.sparse import csr_array
 
 from cfdb.db.connection import Link, Row
 from cfdb.db.names import lock_key
-from cfdb.db.vacuum import vacuum
+from cfdb.db.vacuum import is_held_back, vacuum
 from cfdb.errors import CfdbError, Unavailable
 from cfdb.neighbors.kernel.neighbors import find_neighbors
 from cfdb.upkeep.build import build
+from cfdb.upkeep.pacing import Allowance, Load
 from cfdb.upkeep.precompute import store_lists
 from cfdb.upkeep.refresh import fold, refresh
 
@@ -26,7 +28,8 @@ Connect = Callable[[], AbstractContextManager[Link]]
 
 _HEARTBEAT = """
     INSERT INTO cfdb._worker (expires_at) VALUES (clock_timestamp() + %s * interval '1 second')
-    ON CONFLICT (singleton) DO UPDATE SET expires_at = excluded.expires_at"""
+    ON CONFLICT (singleton) DO UPDATE SET expires_at = excluded.expires_at
+    RETURNING xmin::text, coalesce((SELECT writes FROM cfdb._global_totals WHERE singleton), 0)"""
 
 # More users are waiting than writers would get through, so they stop trying for a while.
 _NOTE_OVERLOAD = """
@@ -34,20 +37,27 @@ _NOTE_OVERLOAD = """
     SET overloaded_until = CASE WHEN overloaded THEN clock_timestamp() + interval '10 s' END
     FROM (SELECT EXISTS (SELECT FROM cfdb._queue WHERE task = 'neighbors' AND side = 'user' OFFSET 8)
                  AS overloaded) waiting
-    WHERE overloaded OR overloaded_until IS NOT NULL RETURNING overloaded"""
+    WHERE overloaded OR overloaded_until IS NOT NULL"""
 
-_OVERLOADED = "EXISTS (SELECT FROM cfdb._worker WHERE overloaded_until > clock_timestamp())"
+_MODEL_IS_DUE = "SELECT share > 0 AND share >= %s FROM cfdb._model_lag"
+_HAS_BACKLOG = "SELECT EXISTS (SELECT FROM cfdb._backlog)"
 
-# Training would add to an overload, so then the model may age four times as far.
-_MODEL_IS_DUE = f"""
-    SELECT overview.n > 0 AND (model.writes IS NULL OR overview.writes - model.writes >= greatest(
-               20, %s * overview.n * CASE WHEN {_OVERLOADED} THEN 4 ELSE 1 END))
-    FROM cfdb._overview overview LEFT JOIN cfdb._model model ON true"""
+_CALM_STATE = """
+    SELECT version, edition FROM cfdb._global_totals
+    WHERE NOT EXISTS (SELECT FROM cfdb._worker WHERE overloaded_until > clock_timestamp())"""
 
-_CALM_STATE = f"SELECT version, edition FROM cfdb._global_totals WHERE NOT {_OVERLOADED}"
-_CHURNING = ["_changes", "_queue", "_commit_hooks", "_global_totals", "_worker"]
-_QUIET_SECONDS = 10
-_LONGEST_REST = 5.0
+_CHURNING = [
+    "_changes",
+    "_inbox",
+    "_notices",
+    "_queue",
+    "_commit_hooks",
+    "_global_totals",
+    "_worker",
+]
+_RUSH = 1000  # writes a second, above which training would take the writers' processors
+_BEAT_SECONDS = 2.0
+_OLD_SNAPSHOT_BEATS = 6
 _PARTING_SECONDS = 3
 
 
@@ -72,6 +82,21 @@ def _sleep_until(condition: Callable[[], bool]) -> None:
         time.sleep(0.05)
 
 
+@contextmanager
+def _charged(
+    allowance: Allowance, link: Link, done: str, level: int = logging.DEBUG
+) -> Iterator[None]:
+    """A round that fails has written its bytes too."""
+    started, before = time.monotonic(), link.written
+    try:
+        yield
+    finally:
+        size, seconds = link.written - before, time.monotonic() - started
+        allowance.spend(size, started, seconds)
+    level = logging.INFO if size > 1e6 else level
+    log.log(level, "%s in %.2f s, writing %.1f MB", done, seconds, size / 1e6)
+
+
 class Worker:
     """Each job has its own thread and connection, so training never holds up the backlog.
     A job returns the seconds to wait before it runs again."""
@@ -80,11 +105,14 @@ class Worker:
         self._connect = connect
         self._interval = interval
         self._rebuild_share = rebuild_share
-        self._last_round = 0.0
-        self._vacuumed = time.monotonic()
-        self._state: list[Row] = []
-        self._changed = self._vacuumed
-        self._listed: bool | None = None  # whether this state's lists are all exact, if all hold
+        self._load = Load()
+        self._beats: deque[str] = deque(maxlen=_OLD_SNAPSHOT_BEATS)  # their transaction ids
+        # In bytes. A plain indexed row costs the application about 500 of WAL.
+        self._for_neighbors = Allowance(per_write=250, per_second=64e3, overdue=90)
+        self._for_models = Allowance(per_write=200, per_second=16e3, overdue=3600)
+        self._for_top_lists = Allowance(per_write=100, per_second=8e3)
+        self._vacuumed = Load()
+        self._listed: list[Row] = []  # the last state in which every top list held
         self._unlisted: list[str] = []
 
     def run(self, stop: threading.Event) -> None:
@@ -129,67 +157,71 @@ class Worker:
                 backoff = min(2 * backoff, 4 if isinstance(error, Unavailable) else 60)
 
     def _beat(self, link: Link) -> float:
-        link.call(_HEARTBEAT, [10])
+        [(transaction, writes)] = link.call(_HEARTBEAT, [10])
+        self._beats.append(transaction)
+        held = len(self._beats) == _OLD_SNAPSHOT_BEATS and is_held_back(link, self._beats[0])
+        if held != self._load.vacuum_held:
+            log.info("an old snapshot holds back vacuum; slowing down" if held else "back to speed")
+        self._load = self._load.then(time.monotonic(), writes, held)
         link.call(_NOTE_OVERLOAD)  # The other jobs can wait long for the upkeep lock.
-        return 2.0
+        return _BEAT_SECONDS
 
     def _fold(self, link: Link) -> float:
-        """Keeps the log short and the overload known, also while a rebuild is running."""
-        if waiting := link.value("SELECT EXISTS (SELECT FROM cfdb._backlog)"):
+        """Keeps the logs short and the overload known, also while the lists must wait."""
+        load, since = self._load, self._vacuumed
+        waiting = link.value(_HAS_BACKLOG)
+        if waiting:
             fold(link)
-        overloaded = link.call(_NOTE_OVERLOAD) == [(True,)]
-        if waiting and time.monotonic() - self._vacuumed > 2:
-            vacuum(link, _CHURNING, shrink=not overloaded)
-            self._vacuumed = time.monotonic()
+            link.call(_NOTE_OVERLOAD)
+        # Each vacuum writes too, so the fewer the writes, the longer it waits.
+        if abs(load.writes - since.writes) * (load.at - since.at) > 10_000 and not load.vacuum_held:
+            vacuum(link, _CHURNING, shrink=False)
+            self._vacuumed = load
+        if not waiting:
+            return self._interval
         # Larger batches share more of their users and items.
-        return 1.0 if overloaded else self._interval
+        return max(self._interval, 5.0 if load.vacuum_held else 1.0)
 
     def _watch_follows(self, link: Link) -> float:
         """A follow that has failed, or whose table changed unseen, leaves no backlog to notice."""
         started = time.monotonic()
-        if link.value("SELECT EXISTS (SELECT FROM cfdb.follows)"):
+        if link.value("SELECT EXISTS (SELECT FROM cfdb.follows)") and not link.value(_HAS_BACKLOG):
             fold(link)
         return min(2 + 10 * (time.monotonic() - started), 60)
 
     def _clear_backlog(self, link: Link) -> float:
-        pending = link.value("SELECT count(*) FROM cfdb._backlog")
-        if not pending:
-            self._last_round = 0.0
-            return self._interval
-        started = time.monotonic()
-        refresh(link)
-        seconds = time.monotonic() - started
-        link.call(_NOTE_OVERLOAD)
-        level = logging.INFO if seconds > 0.5 else logging.DEBUG
-        log.log(level, "applied %d pending changes in %.2f s", pending, seconds)
-        # The rest leaves writers some of the machine. One slow round, such as the first of an overload,
-        # earns none, since the changes that it missed have waited long already.
-        usual, self._last_round = min(seconds, self._last_round), seconds
-        return max(self._interval, min(0.4 * usual, _LONGEST_REST))
+        if self._for_neighbors.allows(self._load) and (
+            pending := link.value("SELECT count(*) FROM cfdb._backlog")
+        ):
+            with _charged(self._for_neighbors, link, f"applied {pending} pending changes"):
+                refresh(link, fewest_bytes=True)
+            link.call(_NOTE_OVERLOAD)
+        return self._interval
 
     def _rebuild(self, link: Link) -> float:
+        if not self._for_models.allows(self._load):
+            return 5.0
+        share = self._rebuild_share * (4 if self._load.writes_a_second > _RUSH else 1)
         # The lock's transaction only keeps a second worker from training the same model. A query with
         # parameters would leave it a snapshot, which holds back every vacuum in the database.
         with link.transaction(), self._connect() as builder:
             locked = link.value(f"SELECT pg_try_advisory_xact_lock({lock_key(link.schema)}, 3)")
-            if locked and builder.value(_MODEL_IS_DUE, [self._rebuild_share]):
-                started = time.monotonic()
-                build(builder)
-                log.info("rebuilt in %.1f s", time.monotonic() - started)
+            if locked and builder.value(_MODEL_IS_DUE, [share]):
+                with _charged(self._for_models, builder, "rebuilt", logging.INFO):
+                    build(builder)
         return 5.0
 
     def _store_lists(self, link: Link) -> float:
-        """Replaces the lists that no longer hold and, once all is quiet, those that merely lag."""
-        state, started = link.rows(_CALM_STATE), time.monotonic()
-        if state != self._state:
-            self._state, self._changed, self._listed = state, started, None
-        if not state:
-            self._unlisted = []
+        """Replaces the lists that no longer hold, unless more writes are about to outdate them."""
+        started = time.monotonic()
+        if not self._for_top_lists.allows(self._load):
             return 1.0
-        exactly = started - self._changed > _QUIET_SECONDS
-        if not self._unlisted and self._listed != exactly:
-            self._unlisted = link.value("SELECT cfdb._users_to_list(%s, 2000)", [exactly])
-            self._listed = None if self._unlisted else exactly
-        batch, self._unlisted = self._unlisted[:100], self._unlisted[100:]
-        store_lists(link, batch)
+        state = link.rows(_CALM_STATE)
+        if state and state != self._listed and not self._unlisted:
+            self._unlisted = link.value("SELECT cfdb._users_to_list(false, 2000)")
+            self._listed = [] if self._unlisted else state
+        if state and self._unlisted:
+            batch, self._unlisted = self._unlisted[:100], self._unlisted[100:]
+            with _charged(self._for_top_lists, link, f"stored {len(batch)} top lists"):
+                store_lists(link, batch)
         return max(self._interval, time.monotonic() - started)

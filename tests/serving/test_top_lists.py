@@ -71,7 +71,6 @@ def test_a_write_outdates_the_writers_list_at_once(stored, is_looked_up, connect
         lambda rec: rec.build(),
         lambda rec: rec.configure(half_life=3),
         lambda rec: rec.put_item("new", tags=["even"]),
-        lambda rec: (rec.put_item("i5", available=False), rec.put_item("i5", available=True)),
         lambda rec: rec.trust("u9", False),
         lambda rec: rec.build(learn=False),
         lambda rec: (rec.rate("brief", "i1", 5), rec.forget("brief")),
@@ -103,11 +102,35 @@ def test_current_lists_are_left_alone(stored, sql):
         stored.precompute("u1")
 
 
-def test_the_idle_worker_makes_them_exact(stored, sql, monkeypatch):
-    monkeypatch.setattr("cfdb.upkeep.worker._QUIET_SECONDS", 0.3)
+def test_an_item_that_comes_back_is_in_the_stored_lists_again(stored, sql):
+    expected = {user: live(stored, user) for user in USERS}
+    best = [row.item_id for row in expected["u0"][:4]]
+    for item in best:
+        stored.put_item(item, available=False)
+    stored.precompute(USERS)
+    assert stored.recommend("u0") == live(stored, "u0") != expected["u0"]
+    for item in best:
+        stored.put_item(item, available=True)
+    assert stored.precompute() == 0
+    assert {user: stored.recommend(user) for user in USERS} == expected
+
+
+def test_so_is_one_that_only_its_tags_vote_for(stored):
+    stored.put_item("new", tags=["rare"], available=False)
+    stored.put_item("i1", tags=["rare"])
+    stored.precompute()
+    stored.put_item("new", available=True)
+    lists = [stored.recommend(user, 20) for user in USERS]
+    assert lists == [live(stored, user, 20) for user in USERS]
+    assert any(row.item_id == "new" for rows in lists for row in rows)
+
+
+def test_one_write_has_the_worker_rescore_one_user(stored, sql):
     stored.build()
-    stored.precompute(USERS[:20])
+    stored.precompute()
     stored.rate("u30", "i1", 5)
+    outdated = "SELECT cardinality(cfdb._users_to_list(%s, NULL))"
     with workers(stored):
-        eventually(lambda: sql("SELECT cfdb._users_to_list(true, NULL)") == [([],)])
-    assert stored.recommend("u0") == live(stored, "u0")
+        eventually(lambda: sql(outdated, [False]) == [(0,)])
+    assert sql(outdated, [True]) == [(len(USERS) - 1,)]
+    assert stored.recommend("u30") == live(stored, "u30")

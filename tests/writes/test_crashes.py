@@ -96,7 +96,7 @@ def test_a_build(crowded, sql, kill_at):
     crowded.build()
     crowded.configure(write_budget=0)
     for seed, words in enumerate(
-        ["._fold()", "_clear_user_lists", "_publish_user_lists", "_clear_models", "._model ("]
+        ["._fold()", "_dequeue_user_lists", "_publish_user_lists", "_clear_models", "._model ("]
     ):
         crowded.rate_many(truth.crowd(seed=seed))
         committed = truth.stored(sql)

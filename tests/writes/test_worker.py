@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from cfdb import Recommender, SchemaMismatch
+from cfdb.upkeep.pacing import Load
 from cfdb.upkeep.worker import Worker
 from tests.writes import truth
 from tests.writes.truth import eventually, workers
@@ -49,9 +50,9 @@ def leave_waiting(rec, users):
     rec.configure(write_budget=None)
 
 
-def run_once(rec, *jobs, rebuild_share=0.05):
+def run_once(rec, *jobs):
     """A heartbeat and then each job in turn. A running worker would end an overload at once."""
-    worker = Worker(rec._link, 0.02, rebuild_share)
+    worker = Worker(rec._link, 0.02, 0.05)
     with rec._link() as link:
         for job in (Worker._beat, *jobs):
             job(worker, link)
@@ -77,18 +78,18 @@ def test_in_overload_commits_only_log_until_the_backlog_is_gone(crowded, sql, wa
 
 
 @pytest.mark.parametrize(
-    ("overloaded", "changed_share", "trains"),
-    [(False, 1.1, True), (True, 3.9, False), (True, 4.1, True)],
+    ("writes_a_second", "changed_share", "trains"),
+    [(900, 0.9, False), (900, 1.1, True), (1100, 3.9, False), (1100, 4.1, True)],
 )
-def test_in_overload_training_waits_for_four_times_the_share(
-    crowded, overloaded, changed_share, trains
+def test_in_a_rush_training_waits_for_four_times_the_share(
+    crowded, writes_a_second, changed_share, trains
 ):
     crowded.build()
     leave_waiting(crowded, 100)
-    if not overloaded:
-        crowded.refresh()
-    share = 100 / crowded.status().ratings / changed_share
-    run_once(crowded, Worker._rebuild, rebuild_share=share)
+    worker = Worker(crowded._link, 0.02, 100 / crowded.status().ratings / changed_share)
+    worker._load = Load(writes_a_second=writes_a_second)
+    with crowded._link() as link:
+        worker._rebuild(link)
     assert crowded.status().writes_since_model == (0 if trains else 100)
 
 

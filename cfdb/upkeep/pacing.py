@@ -1,0 +1,60 @@
+"""Keeps what the worker writes in proportion to what the application does."""
+
+import math
+from dataclasses import dataclass
+
+# Cost caps, in bytes and seconds.
+_BURST = 4e6  # the most that a job saves up
+_RESERVE = 32e6  # what it may borrow to catch up once the application is quiet
+_QUIET_SECONDS = 3
+_SLOWDOWN = 10  # while vacuum is held back, when every byte written makes the tables grow
+_REST = 3  # while the application writes, a round starts no sooner than this many of its lengths
+_OVERDUE_REST = 5  # nor is it overdue sooner than this many
+
+
+@dataclass(frozen=True)
+class Load:
+    """The database as one heartbeat saw it."""
+
+    at: float = 0.0
+    writes: int = 0  # changes of ratings so far
+    last_write: float = -math.inf
+    writes_a_second: float = 0.0
+    vacuum_held: bool = False
+
+    def then(self, at: float, writes: int, vacuum_held: bool) -> "Load":
+        more = abs(writes - self.writes) if self.at else 0
+        return Load(at, writes, at if more else self.last_write, more / (at - self.at), vacuum_held)
+
+    @property
+    def quiet(self) -> bool:
+        return self.at - self.last_write > _QUIET_SECONDS
+
+
+class Allowance:
+    """A token bucket of bytes. A round cannot be split, so it runs on credit and the next waits."""
+
+    def __init__(self, per_write: float, per_second: float, overdue: float = math.inf) -> None:
+        self._per_write, self._per_second, self._overdue = per_write, per_second, overdue
+        self._balance = _BURST
+        self._seen = Load()
+        self._started, self._seconds = -math.inf, 0.0
+
+    def allows(self, load: Load) -> bool:
+        slowdown = _SLOWDOWN if load.vacuum_held else 1
+        if self._seen.at:
+            earned = self._per_write * max(load.writes - self._seen.writes, 0)
+            earned += self._per_second * (load.at - self._seen.at)
+            self._balance = min(self._balance + earned / slowdown, _BURST)
+        self._seen = load
+        waited = load.at - self._started
+        if waited > slowdown * max(self._overdue, _OVERDUE_REST * self._seconds):
+            return True
+        if load.quiet and not load.vacuum_held:
+            return self._balance > -_RESERVE
+        return self._balance > 0 and (self._seconds < 0.5 or waited > _REST * self._seconds)
+
+    def spend(self, size: float, started: float, seconds: float) -> None:
+        # An overdue round is not paid for, or the debt would outlast the busy spell.
+        self._balance = max(self._balance, -_RESERVE) - size
+        self._started, self._seconds = started, seconds

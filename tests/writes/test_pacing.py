@@ -1,0 +1,127 @@
+"""The worker writes in proportion to the application, and says when it is needed."""
+
+import pytest
+
+from cfdb.upkeep.pacing import Allowance, Load
+from cfdb.upkeep.worker import Worker
+from tests.writes import truth
+
+
+def rounds(size, writes_at, held=False):
+    """The seconds, of 600, at which a job with rounds of `size` bytes and work to do would run."""
+    allowance, load, times = Allowance(250, 64e3, overdue=90), Load(), []
+    for second in range(1, 601):
+        load = load.then(second, load.writes + writes_at(second), held)
+        if allowance.allows(load):
+            allowance.spend(size, second, 0.1)
+            times.append(second)
+    return times
+
+
+@pytest.mark.parametrize("rate", [1, 100, 4000])
+def test_bytes_follow_the_writes(rate):
+    earned = 600 * (250 * rate + 64e3)
+    assert earned <= 3e6 * len(rounds(3e6, lambda _: rate)) <= earned + 10e6
+
+
+def test_cheap_rounds_never_wait_and_costly_ones_only_until_overdue():
+    assert len(rounds(50e3, lambda _: 1)) == 600
+    assert rounds(1e9, lambda _: 1) == list(range(1, 601, 91))
+
+
+def test_it_catches_up_within_seconds_of_the_last_write():
+    assert min(at for at in rounds(10e6, lambda at: 100 * (at < 300)) if at >= 300) <= 304
+
+
+def test_pauses_between_writes_earn_one_reserve_only():
+    assert 5e6 * len(rounds(5e6, lambda at: at % 10 == 0)) < 600 * 64e3 + 45e6
+
+
+def test_behind_an_old_snapshot_it_writes_a_tenth():
+    assert len(rounds(5e6, lambda _: 4000, held=True)) <= len(rounds(5e6, lambda _: 4000)) / 9
+
+
+def test_an_old_snapshot_is_noticed_and_so_is_its_end(rec, connect):
+    worker, reader = Worker(rec._link, 0.02, 0.05), connect()
+
+    def is_held_after(beats):
+        with rec._link() as link:
+            for _ in range(beats):
+                worker._beat(link)
+        return worker._load.vacuum_held
+
+    reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    assert not is_held_after(3)
+    assert is_held_after(4)
+    reader.execute("COMMIT")
+    assert not is_held_after(1)
+
+
+def test_a_worker_in_debt_only_folds(crowded, sql):
+    crowded.configure(write_budget=0)
+    worker = Worker(crowded._link, 0.02, 0.05)
+    worker._load = Load(at=1, last_write=1)
+    worker._for_neighbors.spend(1e9, 1, 0)
+    crowded.rate("new", "i1", 5)
+    with crowded._link() as link:
+        worker._fold(link)
+        worker._clear_backlog(link)
+        assert truth.pending(sql)
+        worker._load = Load(at=100, last_write=100)
+        before = link.written
+        worker._clear_backlog(link)
+        assert link.written > before
+    truth.assert_exact(sql)
+
+
+def test_a_build_writes_only_the_lists_that_differ(crowded, sql):
+    versions = " UNION ALL ".join(
+        f"SELECT '{side}_{table}', {side}_id, xmin::text FROM cfdb._{side}_{table}"
+        for side in ("user", "item")
+        for table in ("lists", "holders")
+    )
+    crowded.rate_many([(user, item, 5) for user in "ab" for item in "xy"])
+    crowded.build(learn=False)
+    before = set(sql(versions))
+    crowded.configure(write_budget=0)
+    crowded.rate("c", "x", 5)
+    crowded.build(learn=False)
+    assert {row[1] for row in set(sql(versions)) - before} == set("abcxy")
+    truth.assert_exact(sql)
+
+
+def test_writes_after_many_builds_still_reach_every_list(crowded, sql):
+    for seed in range(10):
+        crowded.configure(write_budget=0)
+        crowded.rate_many(truth.crowd(seed=seed))
+        crowded.build(learn=False)
+    assert sql("SELECT 1 FROM cfdb._user_holders GROUP BY user_id HAVING count(*) > 7") == []
+    crowded.configure(write_budget=None)
+    for user, item, rating in truth.crowd(seed=99)[:10]:
+        crowded.rate(user, item, rating)
+    crowded.refresh()
+    truth.assert_exact(sql)
+
+
+def test_a_worker_is_needed_once_a_model_is_worth_having_or_is_stale(rec):
+    def needed_after(users):
+        rec.rate_many(
+            (f"u{user}", f"i{item}", 1 + item % 5) for user in users for item in range(20)
+        )
+        rec.refresh()
+        return rec.status().needs_worker
+
+    assert not needed_after(range(10))
+    assert needed_after(range(10, 60))
+    rec.build()
+    assert not needed_after([60])
+    assert needed_after(range(61, 70))
+
+
+def test_a_worker_is_needed_for_a_small_backlog_that_no_commit_has_cleared(rec, sql, connect):
+    with connect() as queued_only:
+        queued_only.execute("SET default_transaction_isolation = 'repeatable read'")
+        queued_only.execute("SELECT cfdb.rate('a', 'x', 1)")
+    assert not rec.status().needs_worker
+    sql("UPDATE cfdb._changes SET logged_at = logged_at - interval '2 minutes'")
+    assert rec.status().needs_worker
