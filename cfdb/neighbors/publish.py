@@ -55,7 +55,7 @@ def _store_lists(
         copy.text_arrays(names, lists.indices, lists.indptr),
     ]
     ids = owners.to_pylist()
-    stored = dict(link.rows(_DIGESTS.format(side=side), [ids]))
+    stored: dict[str, bytes] = dict(link.rows(_DIGESTS.format(side=side), [ids]))
     # A field starts with 4 bytes of length.
     changed = [
         stored.get(owner) != sha256(complete[4:] + scores[24:] + others[24:]).digest()

@@ -27,6 +27,10 @@ class Load:
         return Load(at, writes, at if more else self.last_write, more / (at - self.at), vacuum_held)
 
     @property
+    def slowdown(self) -> int:
+        return _SLOWDOWN if self.vacuum_held else 1
+
+    @property
     def quiet(self) -> bool:
         return self.at - self.last_write > _QUIET_SECONDS
 
@@ -41,16 +45,16 @@ class Allowance:
         self._started, self._seconds = -math.inf, 0.0
 
     def allows(self, load: Load) -> bool:
-        slowdown = _SLOWDOWN if load.vacuum_held else 1
         if self._seen.at:
             earned = self._per_write * max(load.writes - self._seen.writes, 0)
             earned += self._per_second * (load.at - self._seen.at)
-            self._balance = min(self._balance + earned / slowdown, _BURST)
+            self._balance = min(self._balance + earned / load.slowdown, _BURST)
         self._seen = load
         waited = load.at - self._started
-        if waited > slowdown * max(self._overdue, _OVERDUE_REST * self._seconds):
+        if waited > load.slowdown * max(self._overdue, _OVERDUE_REST * self._seconds):
             return True
-        if load.quiet and not load.vacuum_held:
+        # Only a heartbeat since the last round can tell that the quiet has lasted.
+        if load.quiet and not load.vacuum_held and waited > self._seconds:
             return self._balance > -_RESERVE
         return self._balance > 0 and (self._seconds < 0.5 or waited > _REST * self._seconds)
 

@@ -108,7 +108,7 @@ class Worker:
         self._load = Load()
         self._beats: deque[str] = deque(maxlen=_OLD_SNAPSHOT_BEATS)  # their transaction ids
         # In bytes. A plain indexed row costs the application about 500 of WAL.
-        self._for_neighbors = Allowance(per_write=250, per_second=64e3, overdue=90)
+        self._for_neighbors = Allowance(per_write=250, per_second=64e3, overdue=100)
         self._for_models = Allowance(per_write=200, per_second=16e3, overdue=3600)
         self._for_top_lists = Allowance(per_write=100, per_second=8e3)
         self._vacuumed = Load()
@@ -201,12 +201,12 @@ class Worker:
     def _rebuild(self, link: Link) -> float:
         if not self._for_models.allows(self._load):
             return 5.0
-        share = self._rebuild_share * (4 if self._load.writes_a_second > _RUSH else 1)
+        patience = max(self._load.slowdown, 4 if self._load.writes_a_second > _RUSH else 1)
         # The lock's transaction only keeps a second worker from training the same model. A query with
         # parameters would leave it a snapshot, which holds back every vacuum in the database.
         with link.transaction(), self._connect() as builder:
             locked = link.value(f"SELECT pg_try_advisory_xact_lock({lock_key(link.schema)}, 3)")
-            if locked and builder.value(_MODEL_IS_DUE, [share]):
+            if locked and builder.value(_MODEL_IS_DUE, [patience * self._rebuild_share]):
                 with _charged(self._for_models, builder, "rebuilt", logging.INFO):
                     build(builder)
         return 5.0
