@@ -67,7 +67,7 @@ def test_a_worker_in_debt_only_folds(crowded, sql):
         worker._fold(link)
         worker._clear_backlog(link)
         assert truth.pending(sql)
-        worker._load = Load(at=100, last_write=100)
+        worker._load = Load(at=200, last_write=200)
         before = link.written
         worker._clear_backlog(link)
         assert link.written > before
