@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from cfdb.repository.async_recommender import AsyncRecommender
     from cfdb.repository.recommender import Recommender
     from cfdb.repository.selectable import recommended
-    from cfdb.schema.models import Item, Rating, User
+    from cfdb.schema.models import Event, Item, Rating, User
 
 __all__ = [
     "AsyncRecommender",
@@ -31,6 +31,7 @@ __all__ = [
     "Conflict",
     "Contribution",
     "Evaluation",
+    "Event",
     "InvalidInput",
     "Item",
     "LoadReport",
@@ -55,7 +56,7 @@ _LAZY = {
     "AsyncRecommender": "cfdb.repository.async_recommender",
     "recommended": "cfdb.repository.selectable",
     "Recommender": "cfdb.repository.recommender",
-    **dict.fromkeys(("Item", "Rating", "User"), "cfdb.schema.models"),
+    **dict.fromkeys(("Event", "Item", "Rating", "User"), "cfdb.schema.models"),
 }
 
 

@@ -39,6 +39,8 @@ class Status:
     unusable_rows: int  # of followed tables
     follow_problem: str | None  # why a followed table is out of step
     stray_ratings: int  # those outside the observed scale
+    events: int
+    unknown_kinds: list[str]  # of events; they count as views
 
 
 @dataclass(frozen=True)

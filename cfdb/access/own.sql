@@ -63,3 +63,12 @@ LANGUAGE sql @definer@ AS $$ SELECT cfdb.record(cfdb._signed_in_user(), cfdb._kn
 
 CREATE OR REPLACE FUNCTION cfdb.my_dismiss(item_id text) RETURNS void
 LANGUAGE sql @definer@ AS $$ SELECT cfdb.dismiss(cfdb._signed_in_user(), cfdb._known_item(item_id)) $$;
+
+-- One user cannot use up another's event ids.
+CREATE OR REPLACE FUNCTION cfdb.my_track(
+    item_id text, kind text DEFAULT 'view', value float8 DEFAULT 1, basket text DEFAULT NULL, event_id text DEFAULT NULL
+) RETURNS void LANGUAGE sql @definer@ AS $$
+    SELECT cfdb._check_choice(kind, ARRAY(SELECT k.kind FROM cfdb.kinds k), 'kind');
+    SELECT cfdb.track(asker, cfdb._known_item(item_id), kind, value, NULL, basket, md5(ARRAY[asker, event_id]::text || left(event_id, 0)))
+    FROM cfdb._signed_in_user() asker
+$$;

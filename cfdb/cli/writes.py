@@ -1,5 +1,6 @@
 """The commands that write one thing."""
 
+import json
 from enum import StrEnum
 from typing import Annotated
 
@@ -8,6 +9,7 @@ from typer import Argument, Option
 from cfdb.cli.app import NEGATIVE_NUMBERS, app, note, recommender
 from cfdb.cli.bundles import repeated
 from cfdb.cli.output import printable
+from cfdb.errors import InvalidInput
 
 When = Annotated[str | None, Option(help="An ISO date or time. Default: now.")]
 
@@ -38,6 +40,31 @@ def record(user: str, item: str, count: float = 1, at: When = None) -> None:
 
 
 @app.command()
+def track(
+    user: Annotated[str, Argument(help='"" for a guest.')],
+    item: str,
+    kind: Annotated[str | None, Argument(help="Default: view.")] = None,
+    named_kind: Annotated[str, Option("--kind", hidden=True)] = "view",
+    value: float = 1,
+    at: When = None,
+    basket: str | None = None,
+    event_id: str | None = None,
+) -> None:
+    """Append an event, such as a view, cart or purchase."""
+    recommender().track(user or None, item, kind or named_kind, value, at, basket, event_id)
+
+
+@app.command()
+def put_kind(
+    kind: str,
+    weight: Annotated[float | None, Option(help="A view is 1; negative counts against.")] = None,
+    hides: Annotated[bool | None, Option(help="Take the item out of the user's lists.")] = None,
+) -> None:
+    """Say what an event of this kind is worth."""
+    recommender().put_kind(kind, weight, hides)
+
+
+@app.command()
 def dismiss(user: str, item: str) -> None:
     """Never offer an item to this user again."""
     recommender().dismiss(user, item)
@@ -51,9 +78,17 @@ def put_item(
     available: bool | None = None,
     weight: float | None = None,
     created_at: When = None,
+    description: str | None = None,
+    attributes: Annotated[str | None, Option(help="A JSON object.")] = None,
 ) -> None:
     """Add an item or change it."""
-    recommender().put_item(item, title, tags or None, available, weight, created_at)
+    try:
+        fields = None if attributes is None else json.loads(attributes)
+    except ValueError as error:
+        raise InvalidInput(f'--attributes takes JSON, such as {{"price": 5}}: {error}') from None
+    recommender().put_item(
+        item, title, tags or None, available, weight, created_at, description, fields
+    )
 
 
 @app.command()

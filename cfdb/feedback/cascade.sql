@@ -22,7 +22,7 @@ BEGIN
     ELSIF TG_OP = 'TRUNCATE' THEN
         PERFORM cfdb._cascade_@side@_delete(ARRAY(
             SELECT @side@_id FROM cfdb._@side@_lists
-            @each table in feedback_tables@ UNION SELECT @side@_id FROM cfdb.@table@ @end@
+            @each table in feedback_tables@ UNION SELECT @side@_id FROM cfdb.@table@ WHERE @side@_id IS NOT NULL @end@
             UNION SELECT user_id FROM cfdb._set_aside WHERE '@side@' = 'user'
             UNION SELECT item_id FROM cfdb.item_aliases WHERE '@side@' = 'item'));
         PERFORM cfdb._log_notice('truncated', 'item', '{""}');

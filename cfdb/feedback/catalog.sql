@@ -29,21 +29,26 @@ END $$;
 -- Adds an item or changes it. Fields left null keep their value.
 CREATE OR REPLACE FUNCTION cfdb.put_item(
     item_id text, title text DEFAULT NULL, tags text[] DEFAULT NULL, available boolean DEFAULT NULL,
-    weight float8 DEFAULT NULL, created_at timestamptz DEFAULT NULL
+    weight float8 DEFAULT NULL, created_at timestamptz DEFAULT NULL, description text DEFAULT NULL,
+    attributes jsonb DEFAULT NULL
 ) RETURNS void LANGUAGE sql @definer@ AS $$
     SELECT cfdb._check_range(coalesce(weight, 1), 0, @max_rating@, 'weight'),
-           cfdb._check_size(cardinality(tags), 'tags');
-    INSERT INTO cfdb.items AS item (item_id, title, tags, available, weight, created_at)
+           cfdb._check_size(cardinality(tags), 'tags'),
+           CASE WHEN jsonb_typeof(attributes) <> 'object' THEN cfdb._refuse('attributes must be a JSON object') END;
+    INSERT INTO cfdb.items AS item (item_id, title, tags, available, weight, created_at, description, attributes)
     VALUES (cfdb._item(item_id), title, coalesce(tags, '{}'), coalesce(available, true),
-            coalesce(weight, 1), coalesce(cfdb._checked_time(created_at, 'created_at'), now()))
+            coalesce(weight, 1), coalesce(cfdb._checked_time(created_at, 'created_at'), now()), description,
+            coalesce(attributes, '{}'))
     ON CONFLICT ON CONSTRAINT items_pkey DO UPDATE
     SET title = coalesce(put_item.title, item.title), tags = coalesce(put_item.tags, item.tags),
         available = coalesce(put_item.available, item.available),
         weight = coalesce(put_item.weight, item.weight),
-        created_at = coalesce(put_item.created_at, item.created_at);
+        created_at = coalesce(put_item.created_at, item.created_at),
+        description = coalesce(put_item.description, item.description),
+        attributes = coalesce(put_item.attributes, item.attributes);
 $$;
 
--- Deletes an item with its ratings, dismissals and aliases.
+-- Deletes an item with its ratings, events, dismissals and aliases.
 CREATE OR REPLACE FUNCTION cfdb.delete_item(item_id text) RETURNS void
 LANGUAGE plpgsql @definer@ AS $$
 DECLARE
@@ -62,6 +67,7 @@ BEGIN
     PERFORM cfdb._log_notice('deleted', 'item', array_agg(item_id)) FROM (
         SELECT item_id FROM cfdb.items item
         WHERE item_id = ANY (ids) AND title IS NULL AND tags = '{}' AND available AND weight = 1
+          AND description IS NULL AND attributes = '{}'
           @each table in feedback_tables@ AND NOT EXISTS (SELECT FROM cfdb.@table@ WHERE item_id = item.item_id) @end@
           AND NOT EXISTS (SELECT FROM cfdb.item_aliases WHERE item_id = item.item_id)
         OFFSET 0) bare

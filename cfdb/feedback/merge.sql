@@ -27,11 +27,14 @@ BEGIN
     IF source = target THEN
         RETURN;
     END IF;
-    INSERT INTO cfdb.items AS kept (item_id, title, tags, available, weight, created_at)
-    SELECT target, title, tags, available, weight, created_at FROM cfdb.items WHERE item_id = source
+    INSERT INTO cfdb.items AS kept (item_id, title, tags, available, weight, created_at, description, attributes)
+    SELECT target, title, tags, available, weight, created_at, description, attributes
+    FROM cfdb.items WHERE item_id = source
     ON CONFLICT (item_id) DO UPDATE
     SET title = coalesce(kept.title, excluded.title),
         tags = CASE WHEN kept.tags = '{}' THEN excluded.tags ELSE kept.tags END,
+        description = coalesce(kept.description, excluded.description),
+        attributes = excluded.attributes || kept.attributes,
         created_at = least(kept.created_at, excluded.created_at);
     UPDATE cfdb.item_aliases SET item_id = target WHERE item_id = source;
     INSERT INTO cfdb.item_aliases (alias, item_id) VALUES (source, target);

@@ -32,7 +32,7 @@ BEGIN
     PERFORM cfdb._stop_waiting();
     PERFORM cfdb._retire_user(id) FROM (
         SELECT FROM cfdb.users
-        WHERE user_id = id AND trusted IS NULL AND NOT EXISTS (SELECT FROM cfdb.ratings WHERE user_id = id)
+        WHERE user_id = id AND trusted IS NULL AND NOT EXISTS (SELECT FROM cfdb._moments WHERE user_id = id)
         FOR UPDATE) unused;
 EXCEPTION WHEN lock_not_available OR foreign_key_violation THEN
     NULL;

@@ -117,7 +117,7 @@ def _upgrade_in_use(link: Link) -> None:
             # Every call and write starts at one of these, so new ones wait here, holding nothing.
             link.run("LOCK cfdb._levels, cfdb.item_aliases, cfdb.ratings, cfdb.settings")
             _install(link)
-            link.run("SELECT cfdb._rescale('Infinity')")
+            link.run("SELECT cfdb._rescale('Infinity'), cfdb._review_everyone()")
 
     _without_waiting(link, "100ms", upgrade)
 

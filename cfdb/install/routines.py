@@ -27,7 +27,8 @@ from cfdb.sources.registry import METHODS, PREDICTING_METHODS, SOURCES
 
 # Views and types must be installed after what they use. The other files follow in any order.
 _FIRST = """install/version schema/settings statistics/counted_ratings statistics/scale
-    statistics/global_stats statistics/entity_stats feedback/catalog ranking/options ranking/request
+    statistics/global_stats statistics/entity_stats events/worth events/kinds events/fold
+    feedback/catalog ranking/options ranking/request
     ranking/rank prediction/blend"""
 _LAST = "follow/upgrade install/typed_ids"
 
@@ -76,6 +77,10 @@ _CONSTANTS = {
     # Keys and ids of followed rows must read the same in every session.
     "portable": "SET timezone = 'UTC' SET datestyle = 'ISO' SET extra_float_digits = 1 "
     "SET bytea_output = 'hex'",
+    # What a group of rows of _weighed_events makes of their pair.
+    "pair_verdict": """sum(weight) + sum(purchase_weight) * cfdb._kept(sum(bought), sum(returned)) AS weight,
+        coalesce(bool_or(hides), false) OR coalesce(bool_or(purchase_hides), false)
+            AND sum(bought) > 0 AND cfdb._kept(sum(bought), sum(returned)) > 0 AS hides""",
     **_parameters("list_options", OPTIONS),
     **_parameters("filters", Option.in_order(Filters)),
     **_parameters("explain_options", Option.in_order(ExplainOptions)),
@@ -88,7 +93,7 @@ _CONSTANTS = {
     "max_rating": limits.MAX_RATING,
     "possible_times": f"'{limits.FIRST_TIME}' AND '{limits.LAST_TIME}'",
     "usable": f"'{json.dumps(levels.USABLE)}'::jsonb",
-    "writable": f"ARRAY{[*holding(Holds.feedback), 'users', 'items']}",
+    "writable": f"ARRAY{[*holding(Holds.feedback), 'users', 'items', 'kinds']}",
     "owners_alone": f"ARRAY{levels.OWNERS_ALONE}",
     "version": VERSION,
     "oldest_client": OLDEST_CLIENT,

@@ -22,7 +22,7 @@ _STORED = "SELECT {side}_id, complete, neighbors, similarities FROM cfdb._{side}
 _BY_SQL = """
     SELECT id, false, fresh.neighbors, fresh.similarities
     FROM (SELECT {side}_id AS id, array_agg({other}_id) AS keys, array_agg(rating) AS ratings
-          FROM cfdb._counted_ratings GROUP BY 1) vectors,
+          FROM cfdb._counted_strengths GROUP BY 1) vectors,
          cfdb._nearest_{side}s(id, keys, ratings, 'Infinity', {size}, false) fresh"""
 
 

@@ -28,7 +28,8 @@ def capacity(link: Link) -> int:
 
 
 def rated_matrix(snapshot: Snapshot, side: str) -> csr_array:
-    return snapshot.counted.by_user if side == "user" else snapshot.counted.by_item
+    strengths = snapshot.counted_strengths
+    return strengths.by_user if side == "user" else strengths.by_item
 
 
 def search(

@@ -16,7 +16,7 @@ CREATE OR REPLACE FUNCTION cfdb._store_adjusted_@side@_norms() RETURNS void
 LANGUAGE sql @by_scan@ AS $$
     UPDATE cfdb._@side@_totals totals SET adjusted_norm = fresh.norm
     FROM (SELECT r.@side@_id, sqrt(sum(cfdb._centered(r.rating, other.mean) ^ 2)) AS norm
-          FROM cfdb._counted_ratings r JOIN cfdb._@other@_totals other USING (@other@_id)
+          FROM cfdb._counted_strengths r JOIN cfdb._@other@_totals other USING (@other@_id)
           WHERE (SELECT similarity FROM cfdb.settings) = 'adjusted_cosine'
           GROUP BY r.@side@_id) fresh
     WHERE totals.@side@_id = fresh.@side@_id

@@ -16,12 +16,12 @@ BEGIN
     SELECT * INTO settings FROM cfdb.settings;
     capacity := cfdb._capacity(settings.k);
     SELECT coalesce(array_agg(@other@_id), '{}'), coalesce(array_agg(rating), '{}') INTO keys, ratings
-    FROM cfdb._counted_ratings WHERE @side@_id = id;
+    FROM cfdb._counted_strengths WHERE @side@_id = id;
     SELECT reach.joined, cfdb._search_work(cardinality(keys), reach.joined, totals.@side@s)
     INTO joined, work FROM cfdb._@side@_reach(keys) reach, cfdb._global_totals totals WHERE singleton;
     IF settings.similarity = 'adjusted_cosine' AND allowance < 'Infinity' THEN
         -- A queued candidate has no stored norm, so all its ratings are read.
-        SELECT work + (100 + 30 * n / greatest(@side@s, 1)) * (
+        SELECT work + (100 + 30 * (n + implied) / greatest(@side@s, 1)) * (
             SELECT count(*) FROM (SELECT FROM cfdb._queue WHERE task = 'neighbors' AND side = '@side@'
                                   LIMIT joined) queued)
         INTO work FROM cfdb._global_totals WHERE singleton;

@@ -7,7 +7,7 @@ BEGIN
             'SELECT r.@side@_id, sum(own.weight * (%1$s(own.rating::%2$s, r.rating::%3$s)::%4$s
                                                  + %1$s(r.rating::%2$s, own.rating::%3$s)::%4$s) / 2)
              FROM unnest($1, $2, $3) own (key, rating, weight)
-             JOIN cfdb.ratings r ON r.@other@_id = own.key GROUP BY 1',
+             JOIN cfdb._strengths r ON r.@other@_id = own.key GROUP BY 1',
             oid::regproc, proargtypes[0]::regtype, proargtypes[1]::regtype,
             CASE prorettype WHEN 'boolean'::regtype THEN 'integer' ELSE 'float8' END)
         FROM pg_proc WHERE oid = (SELECT agreement_function FROM cfdb.settings)::regprocedure
@@ -20,7 +20,7 @@ CREATE OR REPLACE FUNCTION cfdb._adjusted_@side@_norm(id text) RETURNS float8
 LANGUAGE plpgsql STABLE @by_index@ AS $$
 BEGIN
     RETURN (SELECT sqrt(sum(cfdb._centered(r.rating, m.mean) ^ 2))
-            FROM cfdb.ratings r,
+            FROM cfdb._strengths r,
                  LATERAL (SELECT mean FROM cfdb._@other@_totals WHERE @other@_id = r.@other@_id
                           UNION ALL
                           SELECT (total / n)::float8 FROM cfdb._live_@other@_totals
@@ -59,7 +59,7 @@ CREATE OR REPLACE FUNCTION cfdb._@side@_similarities(
                    ELSE sum(own.value * theirs.rating)
                END AS dot,
                CASE measure WHEN 'pearson' THEN sum(own.value) END AS overlap
-        FROM own, LATERAL (SELECT @side@_id AS id, rating FROM cfdb.ratings
+        FROM own, LATERAL (SELECT @side@_id AS id, rating FROM cfdb._strengths
                            WHERE @other@_id = own.key OFFSET 0) theirs
         WHERE measure <> 'custom' AND own.value <> 0
         GROUP BY theirs.id

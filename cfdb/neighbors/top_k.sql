@@ -16,9 +16,10 @@ WHERE list.@side@_id NOT IN (SELECT id FROM cfdb._deleted_@side@s)
   AND entry.neighbor_id NOT IN (SELECT id FROM cfdb._deleted_@side@s);
 
 -- The k best neighbors of a @side@ or of a bare vector: from the cache where that is current,
--- else computed now if it takes no more than `allowance`, else as last cached.
+-- else computed now if it takes no more than `allowance`, else as last cached. With nothing cached,
+-- it may take `first_allowance`.
 CREATE OR REPLACE FUNCTION cfdb._current_@side@_neighbors(
-    self text, keys text[], ratings float8[], k integer, allowance float8,
+    self text, keys text[], ratings float8[], k integer, allowance float8, first_allowance float8 DEFAULT 0,
     OUT neighbors text[], OUT similarities float8[]
 ) LANGUAGE plpgsql STABLE @by_index@ AS $$
 DECLARE
@@ -27,18 +28,19 @@ DECLARE
 BEGIN
     SELECT list.neighbors[:k], list.similarities[:k],
            EXISTS (SELECT FROM cfdb._changes WHERE @side@_id = self)
+           OR '@side@' = 'user' AND EXISTS (SELECT FROM cfdb._event_log WHERE user_id = self)
            OR EXISTS (SELECT FROM cfdb._queue
                       WHERE task IN ('neighbors', 'refill') AND side = '@side@' AND id = self)
     INTO neighbors, similarities, stale FROM cfdb._@side@_lists list WHERE @side@_id = self;
     IF stale IS NOT FALSE THEN
         IF keys IS NULL THEN
             SELECT coalesce(array_agg(@other@_id), '{}'), array_agg(rating) INTO keys, ratings
-            FROM cfdb.ratings
+            FROM cfdb._strengths
             WHERE @side@_id = self
               AND cfdb._counts_for('@side@', user_id IN (SELECT user_id FROM cfdb._set_aside));
         END IF;
         SELECT reach.joined INTO joined FROM cfdb._@side@_reach(keys) reach;
-        IF joined <= allowance THEN
+        IF joined <= allowance OR stale IS NULL AND joined <= first_allowance THEN
             SELECT live.neighbors, live.similarities INTO neighbors, similarities
             FROM cfdb._nearest_@side@s(self, keys, ratings, joined, k, false) live;
         END IF;

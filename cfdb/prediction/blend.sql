@@ -25,7 +25,9 @@ BEGIN
            coalesce((SELECT cfdb._bias(count(*), sum(rating), p.mean, damping)
                      FROM unnest(r.ratings) rating HAVING count(*) > 0), 0)
     INTO p.damping, p.neighbor_damping, p.settled, p.user_bias FROM cfdb.settings;
-    p.vector := CASE WHEN r.method IN ('factors', 'hybrid') THEN cfdb._user_vector(r) END;
+    IF r.method IN ('factors', 'hybrid') AND NOT EXISTS (SELECT FROM cfdb._model WHERE singleton AND ranks_only) THEN
+        p.vector := cfdb._user_vector(r);
+    END IF;
 
     IF r.method = 'user' THEN
         p.user_weight := 1;

@@ -60,10 +60,11 @@ DECLARE
 BEGIN
     IF model.new_user_prior IS NULL OR r.items = '{}' THEN
         RETURN model.new_user_vector;
-    ELSIF r.implicit THEN
+    ELSIF r.implicit OR model.ranks_only THEN
         RETURN ARRAY(SELECT sum(f.vector[d] * coalesce(fade, 1))
-                     FROM unnest(r.items, r.fades) entry (id, fade), cfdb._factors_of(id) f,
+                     FROM unnest(r.items, r.ratings, r.fades) entry (id, rating, fade), cfdb._factors_of(id) f,
                           generate_subscripts(model.new_user_prior, 1) d
+                     WHERE r.implicit OR rating > r.neutral
                      GROUP BY d ORDER BY d);
     END IF;
     r.ratings := ARRAY(SELECT cfdb._clipped(r, rating) FROM unnest(r.ratings) rating);
@@ -72,7 +73,8 @@ BEGIN
         RETURN cfdb._fold_in(r.items, r.ratings, model.new_user_prior, model.new_user_prior,
                              model.new_user_precisions);
     ELSIF EXISTS (SELECT FROM cfdb._user_totals WHERE user_id = r.user_id AND version > model.version)
-          OR EXISTS (SELECT FROM cfdb._changes WHERE user_id = r.user_id) THEN
+          OR EXISTS (SELECT FROM cfdb._changes WHERE user_id = r.user_id)
+          OR r.seen <> r.items THEN
         RETURN cfdb._fold_in(r.items, r.ratings, trained.vector, trained.prior, model.precisions);
     END IF;
     RETURN trained.vector;

@@ -9,7 +9,7 @@ DECLARE
     predictions float8[] := array_fill(NULL::float8, ARRAY[coalesce(cardinality(user_ids), 0)]);
     asker record;
     pair record;
-    o cfdb._options := cfdb._checked_options(method => method);
+    o cfdb._options := cfdb._checked_options(method => method, rank_by => 'rating');
     blend record;
 BEGIN
     IF cardinality(user_ids) IS DISTINCT FROM cardinality(item_ids) THEN

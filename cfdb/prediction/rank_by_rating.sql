@@ -33,8 +33,9 @@ DECLARE
     targets text[] := ARRAY(
         SELECT item_id FROM cfdb._catalog
         WHERE o.among IS NULL AND available AND (o.tags IS NULL OR tags && o.tags)
+          AND cfdb._has_seen(o.unseen_by, item_id) IS NOT TRUE
         UNION ALL
-        SELECT id FROM unnest(o.among) id, cfdb._is_offered(id, o.tags)
+        SELECT id FROM unnest(o.among) id, cfdb._is_offered(id, o.tags, o.unseen_by)
         EXCEPT SELECT unnest(o.exclude));
 BEGIN
     IF size > 0 AND cardinality(targets) > 10 * size THEN

@@ -3,18 +3,19 @@ CREATE OR REPLACE FUNCTION cfdb._popularity(r cfdb._request, id text) RETURNS TA
 LANGUAGE sql STABLE AS $$
     SELECT (coalesce((SELECT likes FROM cfdb._item_totals WHERE item_id = id), 0)
             + (SELECT coalesce(sum(sign), 0) FROM cfdb._changes
-               WHERE item_id = id AND rating >= r.liked_from
+               WHERE item_id = id AND cfdb._is_like(rating, liking, r.liked_from)
                  AND user_id NOT IN (SELECT user_id FROM cfdb._set_aside))) / r.users
     OFFSET 0
 $$;
 
 -- A superset of the `size` most popular items that are offered and not in `skipped`: the top of the
 -- folded counts, those with unfolded changes, and the first by id in case too few are liked at all.
-CREATE OR REPLACE FUNCTION cfdb._filler_candidates(size integer, skipped text[], tags text[])
+-- For a user who may have seen nearly everything, it looks only so far.
+CREATE OR REPLACE FUNCTION cfdb._filler_candidates(size integer, skipped text[], tags text[], unseen_by text)
 RETURNS TABLE (item_id text) LANGUAGE sql STABLE AS $$
-    (SELECT item_id FROM cfdb._most_liked(NULL) liked
+    (SELECT item_id FROM cfdb._most_liked(CASE WHEN unseen_by IS NOT NULL THEN size + 5000 END) liked
      WHERE item_id NOT IN (SELECT unnest(skipped) UNION ALL SELECT item_id FROM cfdb._changes)
-       AND EXISTS (SELECT FROM cfdb._is_offered(liked.item_id, tags) OFFSET 0)
+       AND EXISTS (SELECT FROM cfdb._is_offered(liked.item_id, tags, unseen_by) OFFSET 0)
      ORDER BY likes DESC, item_id LIMIT size)
     UNION ALL
     SELECT item_id FROM cfdb._changes WHERE item_id > ''
@@ -22,5 +23,5 @@ RETURNS TABLE (item_id text) LANGUAGE sql STABLE AS $$
     (SELECT item_id FROM cfdb.items
      WHERE available AND (_filler_candidates.tags IS NULL OR items.tags && _filler_candidates.tags)
        AND item_id NOT IN (SELECT unnest(skipped))
-     ORDER BY item_id LIMIT size)
+     ORDER BY item_id LIMIT size + CASE WHEN unseen_by IS NULL THEN 0 ELSE 1000 END)
 $$;

@@ -22,7 +22,7 @@ CREATE OR REPLACE FUNCTION cfdb._first_personal(
     FROM (SELECT item_id, cfdb._rounded(votes) AS score FROM cfdb._vote_totals(r, only_source)
           WHERE CASE WHEN votes > 0 THEN item_id NOT IN (SELECT unnest(o.exclude)) END
           ORDER BY score DESC, item_id LIMIT CASE WHEN o.tags IS NULL THEN size + 20 END) top
-    WHERE score > 0 AND EXISTS (SELECT FROM cfdb._is_offered(top.item_id, o.tags) OFFSET 0)
+    WHERE score > 0 AND EXISTS (SELECT FROM cfdb._is_offered(top.item_id, o.tags, o.unseen_by) OFFSET 0)
     ORDER BY score DESC, item_id LIMIT size
 $$;
 
@@ -57,7 +57,7 @@ BEGIN
                   SELECT unnest(o.among), 0
                   UNION ALL
                   SELECT item_id, 0 FROM cfdb._filler_candidates(
-                      size, o.exclude || ARRAY(SELECT item_id FROM voted), o.tags)
+                      size, o.exclude || ARRAY(SELECT item_id FROM voted), o.tags, o.unseen_by)
                   WHERE o.among IS NULL) everyone
             WHERE item_id NOT IN (SELECT unnest(o.exclude))
             GROUP BY item_id
@@ -69,6 +69,6 @@ BEGIN
                                              + (SELECT share FROM cfdb._popularity(r, item_id)) END) AS score,
                      CASE WHEN cfdb._is_personal(r, votes) THEN r.method ELSE 'baseline' END AS source
               FROM candidates ORDER BY score DESC, item_id OFFSET 0) scored
-        WHERE EXISTS (SELECT FROM cfdb._is_offered(scored.item_id, o.tags) OFFSET 0)
+        WHERE EXISTS (SELECT FROM cfdb._is_offered(scored.item_id, o.tags, o.unseen_by) OFFSET 0)
         ORDER BY score DESC, item_id LIMIT size);
 END $$;

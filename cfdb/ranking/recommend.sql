@@ -65,7 +65,7 @@ BEGIN
     RETURN QUERY SELECT * FROM cfdb._page(cfdb._visitor_request(item_ids, ratings, o), n, o);
 END $$;
 
--- The same for many users, or for everyone who has rated.
+-- The same for many users, or for everyone who has a rating or an event.
 CREATE OR REPLACE FUNCTION cfdb.recommend_many(user_ids text[] DEFAULT NULL, n integer DEFAULT 10, @list_options@)
 RETURNS TABLE (user_id text, item_id text, score float8, source text, rank integer)
 LANGUAGE plpgsql STABLE @definer@ @by_index@ AS $$
@@ -73,7 +73,9 @@ BEGIN
     PERFORM cfdb._check_size(cardinality(user_ids), 'user_ids'),
             CASE WHEN user_ids IS NULL THEN cfdb._require_ratings_access('listing every user') END;
     RETURN QUERY SELECT asker, list.*
-    FROM unnest(coalesce(user_ids, ARRAY(SELECT t.user_id FROM cfdb._live_user_totals t ORDER BY 1))) asker,
+    FROM unnest(coalesce(user_ids, ARRAY(SELECT t.user_id FROM cfdb._live_user_totals t
+                                         UNION SELECT e.user_id FROM cfdb._event_log e JOIN cfdb.events USING (user_id, item_id)
+                                         ORDER BY 1))) asker,
          cfdb._user_list(cfdb._checked_id(asker, 'user_id'), n, (SELECT @given_list_options@)) list;
 END $$;
 
@@ -83,7 +85,7 @@ RETURNS TABLE (item_id text, score float8, source text, rank integer)
 LANGUAGE plpgsql STABLE ROWS 10 @definer@ @by_index@ AS $$
 DECLARE
     o cfdb._options := @given_filters@;
-    r cfdb._request := cfdb._request_of(NULL, NULL, NULL, o);
+    r cfdb._request := cfdb._request_of(NULL, o);
 BEGIN
     r.method := 'baseline';
     r.weights := '{"trending": 100}';

@@ -5,7 +5,9 @@ CREATE TYPE cfdb._request AS (
     k integer,
     among text[],
     items text[],            -- the history, in id order
-    ratings float8[],
+    ratings float8[],        -- with those that events imply
+    seen text[],             -- the items that it hides
+    cut_short boolean,       -- whether it hides more than those
     fades float8[],          -- each rating's weight under half_life; null for all 1
     warm boolean,            -- whether the history holds a like
     neighbors text[],        -- found only where they are used
@@ -14,6 +16,8 @@ CREATE TYPE cfdb._request AS (
     mean float8,
     low float8,
     high float8,
+    bottom float8,           -- the ends of the scale that liking is measured on
+    top float8,
     neutral float8,          -- with slope, the line from rating to liking
     slope float8,
     liked_from float8,
@@ -21,77 +25,33 @@ CREATE TYPE cfdb._request AS (
     weights jsonb            -- by source; one that is not named does not run
 );
 
-CREATE OR REPLACE FUNCTION cfdb._request_of(user_id text, items text[], ratings float8[], o cfdb._options)
+-- A request with no history yet. Where there is no scale, as with events alone, it ends at `top`.
+CREATE OR REPLACE FUNCTION cfdb._request_of(user_id text, o cfdb._options, top float8 DEFAULT NULL)
 RETURNS cfdb._request LANGUAGE plpgsql STABLE AS $$
 DECLARE
     r cfdb._request;
-    bottom float8;
 BEGIN
-    SELECT s.feedback = 'implicit', coalesce(o.k, s.k), seen.low, seen.high, seen.bottom,
+    SELECT s.feedback = 'implicit', coalesce(o.k, s.k), seen.low, seen.high, seen.bottom, seen.high,
            coalesce(seen.mean, (seen.low + seen.high) / 2, 0), seen.liked_from, seen.users,
            cfdb._check_range(coalesce(o.k, 1), 1, s.k, 'k')
-    INTO r.implicit, r.k, r.low, r.high, bottom, r.mean, r.liked_from, r.users
+    INTO r.implicit, r.k, r.low, r.high, r.bottom, r.top, r.mean, r.liked_from, r.users
     FROM cfdb.settings s, cfdb._overview seen;
+    IF (r.bottom < r.top) IS NOT TRUE THEN
+        r.top := coalesce(CASE WHEN top > 0 THEN top END, greatest(r.top + 4, 5));
+        r.bottom := coalesce(r.high, r.top / 5);
+    END IF;
     r.user_id := user_id;
     r.method := o.method;
     r.among := o.among;
-    r.items := coalesce(items, '{}');
-    r.ratings := coalesce(ratings, '{}');
+    r.items := '{}';
+    r.ratings := '{}';
+    r.seen := '{}';
+    r.cut_short := false;
+    r.warm := false;
     -- Liking is 1 at the top of the scale and 0 a quarter of the way up.
-    r.neutral := coalesce(0.75 * bottom + 0.25 * r.high, 0);
-    r.slope := coalesce(1 / nullif(r.high - r.neutral, 0), 0);
-    r.warm := CASE WHEN r.implicit THEN 0 ELSE r.neutral END < ANY (r.ratings);
+    r.neutral := 0.75 * r.bottom + 0.25 * r.top;
+    r.slope := 1 / (r.top - r.neutral);
     RETURN r;
-END $$;
-
-CREATE OR REPLACE FUNCTION cfdb._user_request(asker text, o cfdb._options)
-RETURNS cfdb._request LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    half_life float8;
-    has_aliases boolean;
-    implicit boolean;
-    items text[];
-    ratings float8[];
-    fades float8[];
-    r cfdb._request;
-BEGIN
-    SELECT s.half_life, s.feedback = 'implicit', EXISTS (SELECT FROM cfdb.item_aliases WHERE alias > '')
-    INTO half_life, implicit, has_aliases FROM cfdb.settings s;
-    IF half_life IS NULL AND NOT has_aliases THEN
-        SELECT array_agg(item_id), array_agg(rating) INTO items, ratings
-        FROM (SELECT item_id, rating FROM cfdb.ratings
-              WHERE user_id = asker AND (rating > 0 OR NOT implicit) ORDER BY item_id) history;
-    ELSE
-        -- Plain SQL may have rated an alias that is not merged yet. A time in the future fades nothing.
-        SELECT array_agg(id), array_agg(rating),
-               array_agg(0.5 ^ least(days / half_life, 100)) FILTER (WHERE half_life IS NOT NULL)
-        INTO items, ratings, fades
-        FROM (SELECT DISTINCT ON (id) cfdb._item(item_id) COLLATE "C" AS id, rating,
-                     greatest(date_part('epoch', max(rated_at) FILTER (WHERE rated_at <= clock_timestamp()) OVER ()
-                                                 - rated_at) / 86400, 0) AS days
-              FROM cfdb.ratings WHERE user_id = asker AND (rating > 0 OR NOT implicit)
-              ORDER BY id, rated_at DESC) history;
-    END IF;
-    r := cfdb._request_of(asker, items, ratings, o);
-    r.fades := fades;
-    RETURN r;
-END $$;
-
-CREATE OR REPLACE FUNCTION cfdb._visitor_request(item_ids text[], given float8[], o cfdb._options)
-RETURNS cfdb._request LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF cardinality(item_ids) IS DISTINCT FROM cardinality(given) THEN
-        PERFORM cfdb._refuse('item_ids and ratings must be equally long');
-    END IF;
-    RETURN (
-        SELECT cfdb._request_of(NULL, array_agg(id), array_agg(rating), o)
-        FROM (SELECT DISTINCT ON (id COLLATE "C") id, feedback,
-                     cfdb._checked_rating(rating, format('the rating of %L', id)) AS rating
-              FROM cfdb.settings,
-                   unnest(cfdb._items(item_ids, 'item_ids'), given) WITH ORDINALITY entry (id, rating, place)
-              WHERE cfdb._check_on_scale(rating, settings, format('the rating of %L', id)) IS NULL
-              ORDER BY id COLLATE "C", place DESC) history
-        WHERE rating > 0 OR feedback = 'explicit');
 END $$;
 
 -- Adds to `exclude` what the asker has seen or dismissed.
@@ -101,8 +61,9 @@ BEGIN
     IF o.include_seen AND r.user_id IS NOT NULL THEN
         PERFORM cfdb._require_ratings_access('include_seen', r.user_id);
     END IF;
-    o.exclude := o.exclude || CASE WHEN o.include_seen THEN '{}' ELSE r.items END
+    o.exclude := o.exclude || CASE WHEN o.include_seen THEN '{}' ELSE r.seen END
                  || ARRAY(SELECT item_id FROM cfdb.dismissals WHERE user_id = r.user_id);
+    o.unseen_by := CASE WHEN r.cut_short AND NOT o.include_seen THEN r.user_id END;
     RETURN o;
 END $$;
 
@@ -115,7 +76,7 @@ BEGIN
     -- Two made-up histories can differ by one neighbor, whose ratings the two lists would give away.
     IF r.items <> '{}' AND (r.user_id IS NOT NULL OR cfdb._may_read_ratings()) THEN
         nearest := cfdb._current_user_neighbors(r.user_id, r.items, r.ratings, r.k,
-                                              CASE r.method WHEN 'hybrid' THEN 1e6::float8 ELSE 'Infinity' END);
+                                              CASE r.method WHEN 'hybrid' THEN 5000::float8 ELSE 'Infinity' END, 1e6);
         IF cfdb._may_read_ratings() OR cfdb._is_crowd(nearest.similarities) THEN
             r.neighbors := nearest.neighbors;
             r.similarities := nearest.similarities;

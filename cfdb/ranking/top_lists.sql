@@ -3,7 +3,7 @@
 -- than this share of all.
 CREATE OR REPLACE FUNCTION cfdb._top_list_holds(list cfdb._top_lists, totals cfdb._global_totals)
 RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
-    SELECT list.edition = totals.edition AND totals.writes - list.writes <= totals.n / 100
+    SELECT list.edition = totals.edition AND totals.writes - list.writes <= (totals.n + totals.implied) / 100
 $$;
 
 -- The first `size` stored items that are still on offer; fewer if there is no usable list.
@@ -16,7 +16,8 @@ RETURNS TABLE (item_id text, score float8) LANGUAGE sql STABLE AS $$
             AND user_version = (SELECT version FROM cfdb._user_totals WHERE user_id = asker)
             AND (SELECT cfdb._top_list_holds(list, totals) FROM cfdb._global_totals totals WHERE singleton)
             AND NOT EXISTS (SELECT FROM cfdb._changes WHERE user_id = asker)
-            AND NOT EXISTS (SELECT FROM cfdb._notices WHERE kind IN ('outdated', 'deleted'))) entry
+            AND NOT EXISTS (SELECT FROM cfdb._event_log WHERE user_id = asker)
+            AND NOT EXISTS (SELECT FROM cfdb._notices WHERE kind IN ('outdated', 'deleted', 'all_events'))) entry
     WHERE entry.id <> ALL (hidden || ARRAY(SELECT item_id FROM cfdb.dismissals WHERE user_id = asker))
       AND (SELECT available AND (_stored_top.tags IS NULL OR items.tags && _stored_top.tags)
            FROM cfdb.items WHERE item_id = entry.id)
@@ -46,7 +47,8 @@ BEGIN
                      OVER (ORDER BY score DESC, item_id) AS offered
           FROM (SELECT item_id, cfdb._rounded(votes) AS score FROM cfdb._vote_totals(r)
                 WHERE cfdb._is_personal(r, votes) AND item_id NOT IN (SELECT unnest(hidden))
-                ORDER BY score DESC, item_id LIMIT 200) top) counted
+                ORDER BY score DESC, item_id LIMIT 200) top
+          WHERE NOT (r.cut_short AND cfdb._has_seen(r.user_id, item_id))) counted
     WHERE offered <= 50;
 END $$;
 
@@ -68,7 +70,7 @@ BEGIN
          (SELECT user_id, version FROM cfdb._user_totals WHERE user_id = ANY (user_ids)
           ORDER BY user_id) rater,
          cfdb._user_request(rater.user_id, o) r,
-         cfdb._rows_to_store(cfdb._blend_relevance(r), r.items) best,
+         cfdb._rows_to_store(cfdb._blend_relevance(r), r.seen) best,
          LATERAL (SELECT FROM cfdb._user_totals WHERE user_id = rater.user_id FOR KEY SHARE) still_there
     WHERE totals.singleton
     ON CONFLICT (user_id) DO UPDATE

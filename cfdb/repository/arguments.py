@@ -1,5 +1,6 @@
 """Python values into the types that SQL takes. SQL checks their ranges."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, date, datetime, time
@@ -109,6 +110,18 @@ def entries(values: Any, name: str) -> Iterable[Any]:
     return _in_role_order(values).itertuples(index=False) if hasattr(values, "itertuples") else rows
 
 
+def json_object(value: Any, name: str) -> str:
+    def plain(part: Any) -> Any:
+        return float(part) if isinstance(part, Decimal) else part.tolist()
+
+    try:
+        if isinstance(value, Mapping):
+            return json.dumps(dict(value), allow_nan=False, default=plain)
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        pass
+    raise _refusal(name, "a dict of text, finite numbers, booleans and lists", value)
+
+
 def list_of(convert: Callable[[Any, str], Any]) -> Callable[[Any, str], list[Any]]:
     def converted(values: Any, name: str) -> list[Any]:
         each, result = f"Each entry of {name}", list[Any]()
@@ -137,13 +150,16 @@ _ARGUMENTS: dict[str, tuple[Callable[[Any, str], Any], str]] = {
         )
         for each in OPTIONS
     },
-    **dict.fromkeys(("user_id", "item_id", "source", "into"), (identifier, "text")),
+    **dict.fromkeys(
+        ("user_id", "item_id", "source", "into", "basket", "event_id"), (identifier, "text")
+    ),
     **dict.fromkeys(("user_ids", "item_ids"), (list_of(identifier), "text[]")),
-    **dict.fromkeys(("rating", "count", "weight"), (number, "float8")),
-    **dict.fromkeys(("neighbors", "available", "trusted"), (flag, "boolean")),
+    **dict.fromkeys(("rating", "count", "weight", "value"), (number, "float8")),
+    **dict.fromkeys(("neighbors", "available", "trusted", "hides"), (flag, "boolean")),
     **dict.fromkeys(("at", "created_at"), (moment, "timestamptz")),
     "n": (integer, "integer"),
-    "title": (text, "text"),
+    **dict.fromkeys(("title", "description", "kind"), (text, "text")),
+    "attributes": (json_object, "jsonb"),
     "ratings": (list_of(number), "float8[]"),
     "times": (list_of(lambda value, name: value), "timestamptz[]"),
 }

@@ -107,6 +107,8 @@ class AsyncRecommender:
             await running
 
     rate = _light(Recommender.rate)
+    track = _light(Recommender.track)
+    put_kind = _light(Recommender.put_kind)
     unrate = _light(Recommender.unrate)
     record = _light(Recommender.record)
     dismiss = _light(Recommender.dismiss)
@@ -129,6 +131,7 @@ class AsyncRecommender:
     grant = _light(Recommender.grant)
     close = _light(Recommender.close)
 
+    track_many = _heavy(Recommender.track_many)
     rate_many = _heavy(Recommender.rate_many)
     predict_many = _heavy(Recommender.predict_many)
     recommend_many = _heavy(Recommender.recommend_many)

@@ -11,10 +11,11 @@ from cfdb.repository.following import Following
 from cfdb.repository.insights import Insights
 from cfdb.repository.operating import Operating
 from cfdb.repository.reads import Reads
+from cfdb.repository.tracking import Tracking
 from cfdb.repository.writes import Writes
 
 
-class Recommender(Reads, Writes, Admin, Insights, Evaluating, Following, Operating):
+class Recommender(Reads, Writes, Tracking, Admin, Insights, Evaluating, Following, Operating):
     """A recommender in one schema of a PostgreSQL database.
 
     The target is a URL (by default CFDB_URL) or a SQLAlchemy Engine, and then each call commits by

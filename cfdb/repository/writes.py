@@ -1,6 +1,6 @@
 """Single writes. Triggers keep the caches, as they do for any other client."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cfdb.errors import InvalidInput
@@ -28,7 +28,7 @@ def _rating_row(place: int, row: Any) -> tuple[Any, ...]:
 
 class Writes(Base):
     def rate(self, user: Id, item: Id, rating: float, at: When = None) -> None:
-        """Stores a rating, unless the pair has a later one. Unknown users and items are created."""
+        """Stores a rating. With `at`, it does not replace a later one. Unknown ids are created."""
         self._write("rate", {"user_id": user, "item_id": item, "rating": rating}, {"at": at})
 
     def rate_many(self, rows: "Iterable[Sequence[Any]] | pd.DataFrame") -> None:
@@ -58,10 +58,13 @@ class Writes(Base):
         available: bool | None = None,
         weight: float | None = None,
         created_at: When = None,
+        description: str | None = None,
+        attributes: Mapping[str, Any] | None = None,
     ) -> None:
         """Adds an item or changes it. Fields not given keep their value."""
         fields = {"title": title, "tags": tags, "available": available, "weight": weight}
-        self._write("put_item", {"item_id": item}, fields | {"created_at": created_at})
+        more = {"created_at": created_at, "description": description, "attributes": attributes}
+        self._write("put_item", {"item_id": item}, fields | more)
 
     def delete_item(self, item: Id) -> None:
         """Deletes an item and its ratings."""

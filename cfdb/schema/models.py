@@ -5,9 +5,10 @@ They are declared in the schema `cfdb`. For another schema, give the engine or s
 """
 
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import CheckConstraint, Double, Index, Text, func, text
-from sqlalchemy.dialects.postgresql import ARRAY
+from sqlalchemy import BigInteger, CheckConstraint, Double, Identity, Index, Text, func, text
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from cfdb.limits import FIRST_TIME, LAST_TIME, MAX_ID_BYTES, MAX_RATING
@@ -48,6 +49,7 @@ class Item(Base):
         _usable_id("item_id"),
         _possible_time("created_at"),
         CheckConstraint(f"weight BETWEEN 0 AND {MAX_RATING:.0f}", name="weight_is_usable"),
+        CheckConstraint("jsonb_typeof(attributes) = 'object'", name="attributes_are_an_object"),
         Index("items_by_age", text("created_at DESC"), "item_id"),
         Index(
             "tagged_items_by_age", "created_at", "item_id", postgresql_where=text("tags <> '{}'")
@@ -61,6 +63,8 @@ class Item(Base):
     available: Mapped[bool] = mapped_column(server_default=text("true"))
     weight: Mapped[float] = mapped_column(Double, server_default=text("1"))
     created_at: Mapped[datetime] = mapped_column(Moment, server_default=func.now())
+    description: Mapped[str | None] = mapped_column(Text)
+    attributes: Mapped[dict[str, Any]] = mapped_column(JSONB, server_default="{}")
 
 
 class Rating(Base):
@@ -86,6 +90,44 @@ class Rating(Base):
     item: Mapped[Item | None] = relationship(
         primaryjoin="foreign(Rating.item_id) == Item.item_id", viewonly=True
     )
+
+
+class Event(Base):
+    """`seq` is the order of arrival, and what the ORM knows a row by. No index holds it alone."""
+
+    __tablename__ = "events"
+    __table_args__ = (
+        Index("events_by_user", "user_id", "happened_at", "seq"),
+        Index("events_by_item", "item_id", "user_id", "kind"),
+        Index("events_by_time", "happened_at"),
+        Index(
+            "events_by_id", "event_id", unique=True, postgresql_where=text("event_id IS NOT NULL")
+        ),
+        _FEEDBACK,
+    )
+    __mapper_args__ = {"primary_key": ["item_id", "seq"], "eager_defaults": True}  # noqa: RUF012
+
+    user_id: Mapped[str | None] = mapped_column(Id)
+    item_id: Mapped[str] = mapped_column(Id)
+    kind: Mapped[str] = mapped_column(Id, server_default="view")
+    value: Mapped[float] = mapped_column(Double, server_default=text("1"))
+    happened_at: Mapped[datetime] = mapped_column(Moment, server_default=func.now())
+    basket_id: Mapped[str | None] = mapped_column(Id)
+    event_id: Mapped[str | None] = mapped_column(Id)
+    seq: Mapped[int] = mapped_column(BigInteger, Identity())
+
+
+class Kind(Base):
+    __tablename__ = "kinds"
+    __table_args__ = (
+        _usable_id("kind"),
+        CheckConstraint("abs(weight) <= 1e6", name="weight_is_finite"),
+        _UPKEPT,
+    )
+
+    kind: Mapped[str] = mapped_column(Id, primary_key=True)
+    weight: Mapped[float] = mapped_column(Double, server_default=text("1"))
+    hides: Mapped[bool] = mapped_column(server_default=text("false"))
 
 
 class Dismissal(Base):

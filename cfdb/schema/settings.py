@@ -48,6 +48,8 @@ class Settings(TypedDict):
         "float8", "Pairs below it are not neighbors", "0", _ANY_SIZE, outdates="lists")]
     own_user_from: Annotated[str, Setting(
         "text", "Where a session at the own level names its user", "'request.jwt.claims->sub'")]
+    event_retention: Annotated[float | None, Setting(
+        "float8", "Days of events to keep", between=(1e-6, 1e6))]
 # fmt: on
 
 

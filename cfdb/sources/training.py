@@ -24,7 +24,7 @@ class Training:
 
     @cached_property
     def ratings(self) -> Ratings:
-        """The ratings that count, with the hashes of their ids."""
+        """The ratings that count, and those that events imply, with the hashes of their ids."""
         ids = self.snapshot.user_ids, self.snapshot.item_ids
         users, items = (hash_array(np.array(each)) for each in ids)
         return replace(self.snapshot.counted, id_hashes=(users, items))

@@ -10,7 +10,7 @@ SELECT seen.n,
 FROM cfdb.settings, (
     SELECT coalesce(folded.n, 0) + coalesce(pending.n, 0) AS n,
            coalesce(folded.total, 0) + coalesce(pending.total, 0) AS total,
-           CASE WHEN pending.writes = 0 OR pending.low >= folded.low AND pending.high <= folded.high
+           CASE WHEN pending.low IS NULL OR pending.low >= folded.low AND pending.high <= folded.high
                 THEN ARRAY[folded.low, folded.high] ELSE cfdb._observed_range(true) END AS observed,
            -- It only scales popularity, so a long log is searched for newcomers only if they could matter.
            greatest(coalesce(folded.users, 0) + CASE
@@ -23,10 +23,10 @@ FROM cfdb.settings, (
            coalesce(folded.writes, 0) + pending.writes AS writes,
            pending.writes AS unfolded
     FROM (
-        SELECT sum(sign) AS n, sum(sign * rating::numeric) AS total, min(rating) AS low,
-               max(rating) AS high, count(*) AS writes
-        FROM cfdb._changes
-        WHERE user_id > '' AND user_id NOT IN (SELECT user_id FROM cfdb._set_aside)
+        SELECT sum(sign) FILTER (WHERE rating IS NOT NULL) AS n, sum(sign * rating::numeric) AS total,
+               min(rating) AS low, max(rating) AS high, count(*) AS writes
+        FROM (SELECT sign, CASE WHEN liking IS NULL THEN rating END AS rating FROM cfdb._changes
+              WHERE user_id > '' AND user_id NOT IN (SELECT user_id FROM cfdb._set_aside)) changes
     ) pending LEFT JOIN (SELECT * FROM cfdb._global_totals WHERE singleton LIMIT 1) folded ON true
     OFFSET 0
 ) seen;

@@ -1,6 +1,6 @@
 CREATE OR REPLACE VIEW cfdb._fresh_rating_levels AS
 SELECT rating, sum(sign) AS n FROM cfdb._folded_ratings
-WHERE user_id NOT IN (SELECT user_id FROM cfdb._set_aside)
+WHERE liking IS NULL AND user_id NOT IN (SELECT user_id FROM cfdb._set_aside)
 GROUP BY rating HAVING sum(sign) > 0;
 
 -- Replaces all totals with fresh aggregates and queues whatever that changes. Needs the upkeep lock.
@@ -28,13 +28,15 @@ BEGIN
     items := cfdb._recount_items(totals.liked_from, totals.version);
     UPDATE cfdb._global_totals
     SET users = (SELECT count(*) FROM cfdb._user_totals),
-        items = (SELECT count(*) FROM cfdb._item_totals)
+        items = (SELECT count(*) FROM cfdb._item_totals),
+        implied = (SELECT coalesce(sum(implied), 0) FROM cfdb._item_totals)
     WHERE singleton;
     PERFORM cfdb._backdate_items(items);
 
     DELETE FROM cfdb._queue WHERE task = 'recount';
     PERFORM cfdb._queue_changed_users(users, clock_timestamp()),
             cfdb._queue_changed_items(items, clock_timestamp());
+    PERFORM cfdb._review_standing(ARRAY(SELECT user_id FROM cfdb._user_totals WHERE n > cfdb._most_items()));
 END $$;
 
 -- Stores the observed scale. If that moves what counts as a like, the likes are counted again: now
@@ -57,9 +59,10 @@ BEGIN
                         AND rating < greatest(liked_now, coalesce(totals.liked_from, 'Infinity'))
                       UNION ALL SELECT FROM cfdb._set_aside) THEN
         UPDATE cfdb._global_totals SET liked_from = liked_now WHERE singleton;
-    ELSIF totals.n <= most THEN
+    ELSIF totals.n + totals.implied <= most THEN
         PERFORM cfdb._recount();
     ELSE
-        INSERT INTO cfdb._queue VALUES ('recount', 'item', '', clock_timestamp(), 6 * totals.n) ON CONFLICT DO NOTHING;
+        INSERT INTO cfdb._queue VALUES ('recount', 'item', '', clock_timestamp(), 6 * (totals.n + totals.implied))
+        ON CONFLICT DO NOTHING;
     END IF;
 END $$;

@@ -25,7 +25,8 @@ BEGIN
                   UNION (SELECT * FROM cfdb._rating_levels ORDER BY rating DESC LIMIT 200)
                   UNION ALL
                   SELECT rating, sign FROM cfdb._changes
-                  WHERE with_unfolded AND user_id > '' AND user_id NOT IN (SELECT user_id FROM cfdb._set_aside)) ends
+                  WHERE with_unfolded AND user_id > '' AND liking IS NULL
+                    AND user_id NOT IN (SELECT user_id FROM cfdb._set_aside)) ends
             GROUP BY rating HAVING sum(n) > 0
         ), bulk AS (
             SELECT reach, min(rating) FILTER (WHERE up_to > below) AS low,

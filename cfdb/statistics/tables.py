@@ -13,6 +13,7 @@ table(
     required("sign", SmallInteger),  # 1 for a rating that came, -1 for one that went
     required("standing", Boolean, "false"),  # it stays, but its user was set aside or restored
     required("logged_at", Moment, "clock_timestamp()"),
+    Column("liking", Double),  # only of a rating that events imply
     Index("_changes_by_user", "user_id"),
     Index("_changes_by_item", "item_id"),
 )
@@ -20,7 +21,10 @@ table(
     "_global_totals",
     Holds.upkept,
     singleton(),
-    *(required(name, BigInteger, "0") for name in ("n", "users", "items", "version", "writes")),
+    *(
+        required(name, BigInteger, "0")
+        for name in ("n", "users", "items", "version", "writes", "implied")
+    ),
     required("total", Numeric, "0"),
     *optional(Double, "low", "high", "liked_from"),
     required("edition", BigInteger, "0"),  # counts the changes that outdate stored top lists
@@ -45,6 +49,9 @@ for side in ("user", "item"):
         *optional(Double, "floor", "adjusted_norm"),
         required("total", Numeric),
         required("squares", Numeric),
+        # The part of n and total that events imply.
+        required("implied", BigInteger, "0"),
+        required("implied_total", Numeric, "0"),
     )
     if side == "item":
         Index("_item_totals_by_likes", totals.c.likes.desc(), totals.c.item_id)

@@ -62,4 +62,5 @@ class Spare:
             return False
         [(deletes,)] = run(_DELETES)
         run(f"SET session_replication_role = replica; SET synchronous_commit = off; {deletes}")
+        run("SELECT cfdb._add_built_in_kinds(), setval('cfdb.events_seq_seq', 1, false)")
         return True

@@ -12,7 +12,7 @@ _STALE = """
     SELECT {side}_id FROM cfdb._changes
     UNION SELECT id FROM cfdb._queue WHERE side = '{side}' AND task <> 'fanout'
     UNION SELECT id FROM cfdb._notices WHERE side = '{side}'
-    UNION SELECT {side}_id FROM cfdb.ratings WHERE {other}_id IN (
+    UNION SELECT {side}_id FROM cfdb._strengths WHERE {other}_id IN (
         SELECT id FROM cfdb._queue WHERE side = '{other}' AND task = 'fanout'
         UNION SELECT id FROM cfdb._notices WHERE side = '{other}'
             AND kind IN ('weight', 'deleted')
@@ -43,8 +43,9 @@ _RULES = {
 }
 
 _UNREGISTERED = """
-    SELECT {side}_id FROM cfdb.ratings EXCEPT SELECT {side}_id FROM cfdb.{side}s
-    EXCEPT SELECT id FROM cfdb._notices EXCEPT SELECT {side}_id FROM cfdb._changes"""
+    SELECT {side}_id FROM cfdb._strengths EXCEPT SELECT {side}_id FROM cfdb.{side}s
+    EXCEPT SELECT id FROM cfdb._notices EXCEPT SELECT {side}_id FROM cfdb._changes
+    EXCEPT SELECT {side}_id FROM cfdb._event_log"""
 
 # Training cannot be repeated exactly, but what it stores must be about known users.
 _UNKNOWN_TO_MODELS = """

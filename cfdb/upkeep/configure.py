@@ -14,7 +14,7 @@ def configure(link: Link, changes: str, progress: bool = False) -> None:
             "SELECT * FROM cfdb._store_settings(%s::jsonb)", [changes]
         )[0]
         had_model, has_ratings = link.rows(
-            "SELECT EXISTS (SELECT FROM cfdb._model), EXISTS (SELECT FROM cfdb.ratings)"
+            "SELECT EXISTS (SELECT FROM cfdb._model), EXISTS (SELECT FROM cfdb._strengths)"
         )[0]
         if totals_stale and link.value("SELECT cfdb._settle_totals()"):
             lists_stale = models_stale = True

@@ -100,7 +100,7 @@ BEGIN
     PERFORM cfdb._lock_upkeep();
     PERFORM cfdb._fold();
     moved := cfdb._review_everyone();
-    PERFORM cfdb._recount();
+    PERFORM cfdb._recount_events();
     RETURN moved;
 END $$;
 

@@ -13,7 +13,8 @@ CREATE OR REPLACE FUNCTION cfdb._require_every_row() RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF row_security_active('cfdb.ratings'::regclass) OR row_security_active('cfdb.users'::regclass)
-       OR row_security_active('cfdb.items'::regclass) OR row_security_active('cfdb.dismissals'::regclass) THEN
+       OR row_security_active('cfdb.items'::regclass) OR row_security_active('cfdb.dismissals'::regclass)
+       OR row_security_active('cfdb.events'::regclass) THEN
         RAISE insufficient_privilege USING MESSAGE = format(
             'row security can hide rows of cfdb''s tables from %s; use a role that bypasses it', current_user);
     END IF;

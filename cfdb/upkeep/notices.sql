@@ -6,8 +6,8 @@ BEGIN
     WITH verdicts AS MATERIALIZED (
         SELECT id, NOT coalesce(
             (SELECT trusted FROM cfdb.users WHERE user_id = id),
-            NOT ((SELECT shilling_defense FROM cfdb.settings)
-                 AND EXISTS (SELECT FROM cfdb._flagged_users WHERE user_id = id))) AS aside
+            NOT ((SELECT shilling_defense FROM cfdb.settings) AND EXISTS (SELECT FROM cfdb._flagged_users WHERE user_id = id)
+                 OR EXISTS (SELECT FROM cfdb._user_totals WHERE user_id = id AND n > cfdb._most_items()))) AS aside
         FROM (SELECT DISTINCT unnest(ids) COLLATE "C" AS id) reviewed
     ), moved AS MATERIALIZED (
         SELECT * FROM verdicts WHERE aside <> EXISTS (SELECT FROM cfdb._set_aside WHERE user_id = id)
@@ -16,8 +16,8 @@ BEGIN
     ), restored AS (
         DELETE FROM cfdb._set_aside WHERE user_id = ANY (ARRAY(SELECT id FROM moved WHERE NOT aside))
     )
-    INSERT INTO cfdb._changes (user_id, item_id, rating, sign, standing)
-    SELECT id, r.item_id, r.rating, CASE WHEN aside THEN -r.sign ELSE r.sign END, true
+    INSERT INTO cfdb._changes (user_id, item_id, rating, liking, sign, standing)
+    SELECT id, r.item_id, r.rating, r.liking, CASE WHEN aside THEN -r.sign ELSE r.sign END, true
     FROM moved, LATERAL (SELECT * FROM cfdb._folded_ratings WHERE user_id = id OFFSET 0) r;
     IF FOUND THEN
         UPDATE cfdb._global_totals SET edition = edition + 1 WHERE singleton;
@@ -32,7 +32,8 @@ DECLARE
     before text[] := ARRAY(SELECT user_id FROM cfdb._set_aside ORDER BY 1);
 BEGIN
     PERFORM cfdb._review_standing(before || ARRAY(
-        SELECT user_id FROM cfdb._flagged_users UNION SELECT user_id FROM cfdb.users WHERE NOT trusted));
+        SELECT user_id FROM cfdb._flagged_users UNION SELECT user_id FROM cfdb.users WHERE NOT trusted
+        UNION SELECT user_id FROM cfdb._user_totals WHERE n > cfdb._most_items()));
     RETURN before <> ARRAY(SELECT user_id FROM cfdb._set_aside ORDER BY 1);
 END $$;
 
@@ -99,6 +100,8 @@ BEGIN
     CASE kind
     WHEN 'truncated' THEN
         PERFORM cfdb._start_over();
+    WHEN 'all_events' THEN
+        PERFORM cfdb._recount_events();
     WHEN 'outdated' THEN
         UPDATE cfdb._global_totals SET edition = edition + 1 WHERE singleton;
     WHEN 'trust' THEN
@@ -108,6 +111,12 @@ BEGIN
     WHEN 'weight' THEN
         PERFORM cfdb._reweigh_items(ids, since);
     WHEN 'deleted' THEN
+        -- Their events are gone, though the log may not have been folded that far.
+        IF (SELECT cfdb._settle_pairs(array_agg(user_id), array_agg(item_id)) FROM (
+                SELECT * FROM cfdb._implied_ratings WHERE side = 'user' AND user_id = ANY (ids)
+                LIMIT CASE WHEN pg_trigger_depth() > 0 THEN cfdb._count_logged(0) + cfdb._fold_share() END) gone) THEN
+            PERFORM cfdb._fold_changes();
+        END IF;
         IF side = 'user' THEN
             PERFORM cfdb._drop_user_rows(ids);
             UPDATE cfdb._user_totals SET born = (SELECT version FROM cfdb._global_totals WHERE singleton)
@@ -151,8 +160,21 @@ DECLARE
     first_left text;
 BEGIN
     PERFORM cfdb._apply_inbox();
-    IF at_commit THEN
+    IF NOT at_commit THEN
+        PERFORM cfdb._expire_events();
+        -- A pair at a time is for a log that is short beside the events themselves.
+        IF EXISTS (SELECT FROM cfdb._event_log WHERE user_id >= '' OFFSET (
+               SELECT 50000 + coalesce(sum(n), 0) / 4 FROM cfdb._kind_totals))
+           OR EXISTS (SELECT FROM cfdb._notices WHERE kind = 'all_events') THEN
+            DELETE FROM cfdb._notices WHERE kind = 'all_events';
+            PERFORM cfdb._recount_events();
+        END IF;
+        PERFORM cfdb._fold_events();
+    ELSE
         most := cfdb._count_logged(0) + cfdb._fold_share();
+        IF EXISTS (SELECT FROM cfdb._event_log WHERE user_id >= '') AND cfdb._events_are_few() THEN
+            PERFORM cfdb._fold_events(300);
+        END IF;
         SELECT user_id INTO first_left FROM cfdb._changes ORDER BY user_id LIMIT 1 OFFSET most;
     END IF;
     writers := cfdb._fold_changes(first_left);
@@ -162,7 +184,8 @@ BEGIN
     WITH taken AS (
         DELETE FROM cfdb._notices notice WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM cfdb._notices
-            WHERE kind > '' AND (kind <> 'truncated' OR NOT EXISTS (SELECT FROM cfdb._global_totals WHERE n > 10 * most))
+            WHERE kind > '' AND (kind <> 'truncated' OR NOT EXISTS (SELECT FROM cfdb._global_totals WHERE n + implied > 10 * most))
+              AND (kind <> 'all_events' OR NOT at_commit OR cfdb._events_are_few())
             LIMIT most))
         RETURNING notice)
     SELECT array_agg(notice) INTO notices FROM taken;
@@ -173,5 +196,9 @@ BEGIN
     writers := cfdb._fold_changes() || writers;
     PERFORM cfdb._apply_notice(kind, side, array_agg(DISTINCT id), min(logged_at))
     FROM unnest(notices) GROUP BY kind, side;
+    -- Merging what was written under an alias moves events.
+    IF (NOT at_commit OR cfdb._events_are_few()) AND 'aliased' IN (SELECT kind FROM unnest(notices)) THEN
+        PERFORM cfdb._fold_events(most);
+    END IF;
     RETURN cfdb._fold_changes() || writers || ARRAY(SELECT id FROM unnest(notices) WHERE kind = 'trust');
 END $$;

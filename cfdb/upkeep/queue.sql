@@ -14,7 +14,7 @@ LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
     INSERT INTO cfdb._queue
     SELECT 'neighbors', '@side@', id, since,
-           cfdb._search_work(size.n, size.n::float8 * totals.n / greatest(totals.@other@s, 1),
+           cfdb._search_work(size.n, size.n::float8 * (totals.n + totals.implied) / greatest(totals.@other@s, 1),
                              totals.@side@s)
     FROM cfdb._global_totals totals, unnest(ids) id,
          LATERAL (SELECT coalesce((SELECT n FROM cfdb._@side@_totals WHERE @side@_id = id), 0) AS n
@@ -36,7 +36,7 @@ CREATE OR REPLACE FUNCTION cfdb._fan_out_@side@(id text, since timestamptz) RETU
 LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM cfdb._queue_@other@s(
-        ARRAY(SELECT @other@_id FROM cfdb._counted_ratings WHERE @side@_id = id), since);
+        ARRAY(SELECT @other@_id FROM cfdb._counted_strengths WHERE @side@_id = id), since);
 END $$;
 
 -- Creates the missing rows of rated @side@s, as old as their first rating. It never waits: an id that

@@ -56,7 +56,7 @@ LANGUAGE sql @by_scan@ AS $$
                                       EXCEPT SELECT user_id FROM cfdb.users)),
            cfdb._apply_notice('unregistered', 'item', ARRAY(
                SELECT item_id FROM cfdb._item_totals
-               UNION SELECT item_id FROM cfdb.ratings JOIN cfdb._set_aside USING (user_id)
+               UNION SELECT item_id FROM cfdb._strengths JOIN cfdb._set_aside USING (user_id)
                EXCEPT SELECT item_id FROM cfdb.items), now());
     DELETE FROM cfdb._undated_items undated
     WHERE NOT EXISTS (SELECT FROM cfdb.items WHERE item_id = undated.item_id AND created_at = assumed_at);

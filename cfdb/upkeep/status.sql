@@ -4,8 +4,11 @@ SELECT expires_at FROM cfdb._worker WHERE singleton AND expires_at > clock_times
 -- Everything that has been written but not yet applied.
 CREATE OR REPLACE VIEW cfdb._backlog AS
 SELECT logged_at AS since, 0::float8 AS work FROM cfdb._changes
-UNION ALL SELECT logged_at, CASE kind WHEN 'truncated' THEN 'Infinity' ELSE 0::float8 END FROM cfdb._notices
+UNION ALL SELECT logged_at, CASE WHEN kind IN ('truncated', 'all_events') THEN 'Infinity' ELSE 0::float8 END FROM cfdb._notices
 UNION ALL SELECT logged_at, CASE WHEN deferred THEN 'Infinity' ELSE 0::float8 END FROM cfdb._inbox
+UNION ALL SELECT logged_at, 'Infinity' FROM cfdb._event_log
+UNION ALL SELECT now(), 'Infinity' WHERE EXISTS (
+    SELECT FROM cfdb.events WHERE happened_at < (SELECT kept_from - interval '1 minute' FROM cfdb._retention))
 UNION ALL SELECT queued_at, work FROM cfdb._queue;
 
 -- The size of the data, and the share of it that the model has missed. Under 20 changes count as none.
@@ -17,7 +20,7 @@ FROM (SELECT overview.n AS size, overview.writes - model.writes AS missed
 CREATE OR REPLACE VIEW cfdb.status AS
 SELECT (SELECT count(*) FROM cfdb.users) AS users,
        (SELECT count(*) FROM cfdb.items) AS items,
-       overview.n + (SELECT coalesce(sum(n), 0)::bigint FROM cfdb._live_user_totals
+       overview.n + (SELECT coalesce(sum(rated), 0)::bigint FROM cfdb._live_user_totals
                      WHERE user_id = ANY (ARRAY(SELECT user_id FROM cfdb._set_aside))) AS ratings,
        (SELECT count(*) FROM cfdb._set_aside) AS set_aside,
        backlog.pending,
@@ -36,9 +39,13 @@ SELECT (SELECT count(*) FROM cfdb.users) AS users,
        (SELECT count(*) FROM cfdb._mirror WHERE state = 'unusable') AS unusable_rows,
        (SELECT string_agg(table_name || ': ' || problem, '; ' ORDER BY table_name) FROM cfdb.follows)
            AS follow_problem,
-       (SELECT coalesce(sum(n), 0)::bigint FROM cfdb._stray_levels) AS stray_ratings
+       (SELECT coalesce(sum(n), 0)::bigint FROM cfdb._stray_levels) AS stray_ratings,
+       kinds.events, kinds.unknown_kinds
 FROM cfdb.settings
 CROSS JOIN cfdb._overview overview
 CROSS JOIN (SELECT count(*) AS pending, min(since) AS since, sum(work) AS work, max(work) AS largest
             FROM cfdb._backlog) backlog
+CROSS JOIN (SELECT coalesce(sum(n), 0)::bigint AS events,
+                   coalesce(array_agg(kind ORDER BY kind) FILTER (WHERE weight IS NULL), '{}') AS unknown_kinds
+            FROM cfdb._live_kind_totals LEFT JOIN cfdb.kinds USING (kind)) kinds
 LEFT JOIN cfdb._model model ON true;

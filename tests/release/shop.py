@@ -108,7 +108,7 @@ def fill(url, roles):
             rec.trust("u2", True)
             rec.trust("u3", False)
             # The factors need not be good, and most of the time would go to them.
-            with patch.multiple("cfdb.prediction.blend", _FIRST_SWEEPS=4, _FINAL_SWEEPS=1):
+            with patch.multiple("cfdb.compute.rating_blend", _FIRST_SWEEPS=4, _FINAL_SWEEPS=1):
                 rec.build()
         # It takes a far larger shop for a build to find a gang.
         run(url, "INSERT INTO cfdb._flagged_users VALUES ('u2'), ('u3')")

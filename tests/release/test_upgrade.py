@@ -174,7 +174,11 @@ def test_a_role_keeps_its_level_and_gains_no_other(quiet, roles, level):
 def test_an_upgraded_schema_equals_a_fresh_one(cfdb_server, upgraded, roles):
     with database(cfdb_server) as fresh:
         shop.install(fresh.url, roles)
-        assert set(run(upgraded.quiet.url, DEFINITIONS)) == set(run(fresh.url, DEFINITIONS))
+        # The earlier form of a function that gained an argument stays until the next upgrade.
+        current = {
+            row for row in run(upgraded.quiet.url, DEFINITIONS) if "._earlier_" not in row[0][:60]
+        }
+        assert current == set(run(fresh.url, DEFINITIONS))
 
 
 def test_the_released_client_works_on_the_upgraded_schema_and_leaves_it_alone(quiet, as_released):

@@ -1,6 +1,7 @@
 """Learns the factors and their weight in predictions, and stores them if they beat the baseline."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,21 +13,35 @@ from cfdb.feedback.snapshot import Snapshot
 from cfdb.prediction.blend import RatingModel, learn_rating_model
 from cfdb.sources.training import Store, Training
 
+# With fewer, beating the baseline is luck.
+_FEWEST_RATINGS = 1000
+
 
 def train(training: Training, report: Callable[[float], None]) -> Store:
-    model = learn_rating_model(
-        training.ratings,
-        training.settings["damping"],
-        report,
+    snapshot, settings, ratings = training.snapshot, training.settings, training.ratings
+    learn = partial(
+        learn_rating_model,
+        damping=settings["damping"],
+        progress=report,
         item_neighbors=training.item_lists,
-        neighbor_damping=training.settings["neighbor_damping"],
+        neighbor_damping=settings["neighbor_damping"],
     )
+    implied = snapshot.implied[~snapshot.set_aside[snapshot.everyone.users]]
+    has_events = not ratings.implicit and bool(implied.any())
+    model = learn(ratings.take(~implied) if has_events else ratings)
+    # Where ratings are too few for factors, events can still give some that rank.
+    if ranks_only := has_events and not (
+        model.beats_baseline and np.sum(~implied) >= _FEWEST_RATINGS
+    ):
+        model = learn(replace(ratings.take(ratings.liked), implicit=True))
     return (
-        partial(_store, training.link, training.snapshot, model) if model.beats_baseline else dict
+        partial(_store, training.link, snapshot, model, ranks_only)
+        if model.beats_baseline
+        else dict
     )
 
 
-def _store(link: Link, snapshot: Snapshot, model: RatingModel) -> dict[str, Any]:
+def _store(link: Link, snapshot: Snapshot, model: RatingModel, ranks_only: bool) -> dict[str, Any]:
     factors = model.factors
     items, users = copy.texts(snapshot.item_ids), copy.texts(snapshot.user_ids)
     # Users set aside were not trained on; their vectors come from their live history.
@@ -46,9 +61,10 @@ def _store(link: Link, snapshot: Snapshot, model: RatingModel) -> dict[str, Any]
         return [users.take(rows), copy.vectors(vectors), copy.vectors(priors)]
 
     copy.copy_rows(link, "cfdb._item_factors", len(items), 2000, item_fields)
-    if not snapshot.everyone.implicit:
+    if not (snapshot.everyone.implicit or ranks_only):
         copy.copy_rows(link, "cfdb._user_factors", len(trained), 2000, user_fields)
     return {
+        "ranks_only": ranks_only,
         "factor_rating": model.w_factors,
         "item_rating": model.w_item,
         "new_item_intercept": factors.new_item_offset,

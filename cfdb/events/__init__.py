@@ -1,0 +1,1 @@
+"""Events: logging them, what they are worth, and the ratings that they imply."""
