@@ -26,7 +26,7 @@ def repeated(meaning: str) -> Any:
     return Option(help=f"{meaning}; repeat the option.", callback=note_commas)
 
 
-def options_of(fields: Any) -> Command:
+def options_of(fields: Any) -> inspect.Signature:
     """A bundle of the list options in one of the TypedDicts of ranking/options.py."""
     types = {"text": str, "text[]": list[str], "integer": int, "float8": float, "boolean": bool}
 
@@ -42,22 +42,17 @@ def options_of(fields: Any) -> Command:
             spec.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint
         )
 
-    def bundle() -> None: ...
-
-    bundle.__signature__ = inspect.Signature(list(map(parameter, options.Option.in_order(fields))))  # type: ignore[attr-defined]
-    return bundle
+    return inspect.Signature(list(map(parameter, options.Option.in_order(fields))))
 
 
-def taking(*bundles: Command) -> Callable[[Command], Command]:
+def taking(*bundles: Command | inspect.Signature) -> Callable[[Command], Command]:
     """Adds each bundle's parameters to a command, which gets those given in its **options."""
 
     def decorate(command: Command) -> Command:
         own = list(inspect.signature(command).parameters.values())[:-1]
-        shared = {
-            name: parameter
-            for bundle in bundles
-            for name, parameter in inspect.signature(bundle).parameters.items()
-        }
+        shared: dict[str, inspect.Parameter] = {}
+        for bundle in bundles:
+            shared |= (inspect.signature(bundle) if callable(bundle) else bundle).parameters
 
         @functools.wraps(command)
         def run(**given: Any) -> None:

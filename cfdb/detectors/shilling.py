@@ -31,7 +31,7 @@ class ShillingConfig(NamedTuple):
     min_gang: int = 4
     end_width: float = 0.05  # A rating within this share of the scale from an end is a vote.
     clear_margin: float = 5.0  # The further evidence that sets a gang aside.
-    misfit: float = 0.5  # Evidence taken off for each member: real audiences are a little odd too.
+    member_penalty: float = 0.5  # Off the evidence, since real audiences are a little odd too.
     slack: float = 3  # People pick an item up to this many times as often as their lottery.
     agreed_share: float = 0.8  # Of the members, for an item to be on a common list,
     list_share: float = 0.3  # and of their ratings, for shared items to make them a club.
@@ -61,29 +61,29 @@ def find_gangs(ratings: Ratings) -> Iterator[Gang]:
         return
     profiles = ratings.by_user[judged]
     lotteries = fit_lotteries(profiles)
-    ballots = _ballots(profiles, ratings)
+    votes_cast = _votes_by_user(profiles, ratings)
     # For a quick look at every vote: each user's evidence, for a few sizes of gang.
     terms = np.hstack([np.log1p(share * (lotteries.odds - 1)) for share in CONFIG.screened_shares])
-    screened = (ballots @ terms.astype(np.float32)).max(axis=1)
-    turnout = np.diff(ballots.indptr)
-    needed = np.log(1 + np.count_nonzero(turnout))
-    candidates = np.flatnonzero((screened > needed / 2) & (turnout >= CONFIG.min_gang))
+    screened = (votes_cast @ terms.astype(np.float32)).max(axis=1)
+    voter_counts = np.diff(votes_cast.indptr)
+    needed = np.log(1 + np.count_nonzero(voter_counts))
+    candidates = np.flatnonzero((screened > needed / 2) & (voter_counts >= CONFIG.min_gang))
 
     free = np.ones(len(judged), np.bool_)
     for vote in candidates[np.argsort(-screened[candidates], kind="stable")]:
-        voters = _row(ballots, vote)
+        voters = _row(votes_cast, vote)
         voters = voters[free[voters]]
         if terms[voters].sum(axis=0).max() <= needed / 2:
             continue
         item = vote // 2
-        evidence, scores, mix = _unmix(lotteries.odds_among_raters(item, voters))
+        evidence, scores, mix = _fit_mixture(lotteries.odds_among_raters(item, voters))
         fake = scores > 0.5
-        evidence -= CONFIG.misfit * fake.sum()
+        evidence -= CONFIG.member_penalty * fake.sum()
         if evidence < needed or fake.sum() < CONFIG.min_gang:
             continue
         raters = np.flatnonzero(np.isin(judged, _row(ratings.by_item, item), kind="table") & free)
         dissenters = np.setdiff1d(raters, voters, assume_unique=True)
-        _, alike, _ = _unmix(lotteries.odds_among_raters(item, dissenters) @ mix[:, None])
+        _, alike, _ = _fit_mixture(lotteries.odds_among_raters(item, dissenters) @ mix[:, None])
         members = voters[fake]
         vote_rate = (np.count_nonzero(~fake) + 1) / (len(raters) - len(members) + 1)
         excess = _excess_votes(lotteries, mix, item, vote_rate, members, free)
@@ -96,13 +96,13 @@ def find_gangs(ratings: Ratings) -> Iterator[Gang]:
         clear = evidence > needed + CONFIG.clear_margin and not one_list
         if lotteries.rank[item] <= PROFILES.best_seller_rank:
             # Praise for a best seller may be cover: name the least known item that they agree on.
-            backers = ballots[candidates][:, members].sum(axis=1)
-            agreed = candidates[backers >= CONFIG.agreed_share * len(members)]
+            member_votes = votes_cast[candidates][:, members].sum(axis=1)
+            agreed = candidates[member_votes >= CONFIG.agreed_share * len(members)]
             vote = max(agreed, key=lambda each: (each % 2, lotteries.rank[each // 2]))
         yield Gang(judged[members], scores[fake], bool(clear), int(vote // 2), not vote % 2)
 
 
-def _ballots(profiles: csr_array, ratings: Ratings) -> csr_array:
+def _votes_by_user(profiles: csr_array, ratings: Ratings) -> csr_array:
     """Votes by users. Row `2 * item` holds who pushed the item; the next, who buried it."""
     width = CONFIG.end_width * (ratings.high - ratings.low)
     top = ratings.implicit | (profiles.data >= ratings.high - width)
@@ -116,7 +116,7 @@ def _row(matrix: csr_array, row: int) -> Indices:
     return np.asarray(matrix.indices[matrix.indptr[row] : matrix.indptr[row + 1]])
 
 
-def _unmix(odds: Floats) -> tuple[float, Floats, Floats]:
+def _fit_mixture(odds: Floats) -> tuple[float, Floats, Floats]:
     """Fits some users as a mixture of real ones and lotteries, by expectation maximization.
 
     Returns the evidence for the lotteries, each user's chance of being from one, and their mix.
@@ -148,7 +148,9 @@ def _excess_votes(
     draws = CONFIG.slack * lotteries.sizes[peers] * (lotteries.chances[item] @ mix)
     by_chance = vote_rate * -np.expm1(-draws)
     voted = np.isin(peers, members)
-    return _unmix((voted / by_chance)[:, None])[0] - CONFIG.misfit * np.count_nonzero(voted)
+    return _fit_mixture((voted / by_chance)[:, None])[0] - CONFIG.member_penalty * np.count_nonzero(
+        voted
+    )
 
 
 def _votes_as_a_bloc(voters: Floats, dissenters: Floats) -> bool:

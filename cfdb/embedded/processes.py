@@ -15,7 +15,7 @@ def is_root() -> bool:
     return os.geteuid() == 0
 
 
-def stand_in() -> pwd.struct_passwd:
+def server_account() -> pwd.struct_passwd:
     """The unprivileged account that runs a server for root."""
     for name in ("postgres", "nobody"):
         with suppress(KeyError):
@@ -29,7 +29,7 @@ def run(
     """Run a program that inherits the descriptors in `keep`. Root runs it as a file's owner."""
     user = group = None
     if is_root():
-        user, group = (owner.st_uid, owner.st_gid) if owner else stand_in()[2:4]
+        user, group = (owner.st_uid, owner.st_gid) if owner else server_account()[2:4]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
     return subprocess.run(
         command,

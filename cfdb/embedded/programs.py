@@ -62,7 +62,7 @@ def _major_version(folder: Path) -> int:
 
 
 def _downloads() -> Path:
-    if is_root():  # Root's stand-in cannot read root's home.
+    if is_root():  # The server's account cannot read root's home.
         return Path("/var/cache/cfdb")
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cfdb"
 

@@ -13,10 +13,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from cfdb.embedded import address, programs
-from cfdb.embedded.processes import is_root, locked, run, stand_in
+from cfdb.embedded.processes import is_root, locked, run, server_account
 from cfdb.errors import Unavailable
 
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 _LOG = "server.log"
 _PID = "postmaster.pid"
 
@@ -87,7 +87,7 @@ def _launch(data: Path) -> None:
         (data / leftover).unlink(missing_ok=True)
     with locked(data) as descriptor:
         path = _path_for_owner(data, descriptor)
-        options = ["-D", path, "-l", f"{path}/{_LOG}", f"--timeout={_PATIENCE_SECONDS}"]
+        options = ["-D", path, "-l", f"{path}/{_LOG}", f"--timeout={_TIMEOUT_SECONDS}"]
         result = run([pg_ctl, "start", *options], data.stat(), keep=[descriptor])
     if result.returncode:
         log = data / _LOG
@@ -99,13 +99,13 @@ def _launch(data: Path) -> None:
 def _hand_over(data: Path) -> None:
     """Give a data folder that root made, or copied, to the account that runs the server."""
     if is_root() and data.stat().st_uid == 0:
-        account = stand_in()
+        account = server_account()
         for path in [*data.rglob("*"), data]:
             os.chown(path, account.pw_uid, account.pw_gid, follow_symlinks=False)
 
 
 def _path_for_owner(data: Path, descriptor: int) -> str:
-    """Root's stand-in may not cross /root, but it can enter a folder that is open already."""
+    """The server's account may not cross /root, but it can enter a folder that is open already."""
     through_descriptor = f"/proc/self/fd/{descriptor}"
     return through_descriptor if os.path.exists(through_descriptor) else str(data)
 
@@ -117,7 +117,7 @@ def _is_alive(data: Path) -> bool:
 
 
 def _wait(data: Path, done: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while not done():
         if time.monotonic() > deadline:
             raise Unavailable(f"PostgreSQL neither answers nor exits. See {data / _LOG}.")

@@ -49,13 +49,13 @@ class LinearFit:
         self._signals = ratings.signals(LINEAR.signal_power)
         self._counts = np.bincount(ratings.items, minlength=ratings.shape[1])
         self._lengths = np.diff(self._signals.indptr)
-        self._wanted = _wanted(ratings)
+        self._targets = _targets(ratings)
         self.head = np.sort(np.argsort(-self._counts, kind="stable")[:size])
 
         user_weights = np.maximum(self._lengths, 1).astype(np.float32) ** -LINEAR.user_discount
         weighted = (diags_array(user_weights) @ self._signals[:, self.head]).T.tocsr()
         self._gram = dense_product(weighted, self._signals[:, self.head])
-        cross = dense_product(weighted, self._wanted[:, self.head])
+        cross = dense_product(weighted, self._targets[:, self.head])
 
         # Half of an item's penalty grows with its own weight in the data, as under dropout.
         own = self._gram.diagonal()
@@ -105,17 +105,17 @@ class LinearFit:
         energy = np.bincount(items, squares, size) + LINEAR.walk_damping * (squares.mean() or 1)
         leave = (1 / energy).astype(np.float32)
         out = with_values(self._signals, self._signals.data * leave[items]).T.tocsr()
-        shares = self._wanted.data / np.repeat(self._lengths.astype(np.float32), self._lengths)
+        shares = self._targets.data / np.repeat(self._lengths.astype(np.float32), self._lengths)
         weights = csr_array((size, size), dtype=np.float32)
         for sources, targets in ((~in_head, shares), (in_head, shares * ~in_head[items])):
-            back = with_values(self._wanted, targets).copy()
+            back = with_values(self._targets, targets).copy()
             back.eliminate_zeros()
             rows = eye_array(size, dtype=np.float32, format="csr")[sources]
             weights += rows.T @ top_of_product(out[sources], back, LINEAR.tail_targets, skip=rows)
         return weights
 
 
-def _wanted(ratings: Ratings) -> csr_array:
+def _targets(ratings: Ratings) -> csr_array:
     """What the regression predicts. A grade is a less noisy sign of a like than the like alone."""
     grades = ratings.grades().data
     if ratings.implicit:
