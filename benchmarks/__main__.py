@@ -4,8 +4,8 @@ import subprocess
 import sys
 
 NAMES = (
-    "kernel loading serving writing guest stress readers calls accuracy problems attacks "
-    "threshold scale"
+    "kernel loading serving writing guest tracking stress readers calls accuracy problems "
+    "attacks threshold scale"
 )
 
 failed = []
