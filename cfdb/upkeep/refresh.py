@@ -21,7 +21,7 @@ _PRIOR_TASKS = 20
 _BACKLOG = """
     SELECT CASE WHEN task = 'fanout' THEN other ELSE side END,
            sum(CASE WHEN task = 'fanout' THEN 300 * work ELSE greatest(2 * work, %s) END),
-           max(totals.n), max(entities),
+           max(totals.n + implied), max(entities),
            count(*) * max(cfdb._capacity(k)) > max(entities) AND bool_and(agreement_function IS NULL)
     FROM cfdb.settings, cfdb._global_totals totals,
          LATERAL (VALUES ('user', 'item', users), ('item', 'user', items)) sides (side, other, entities)

@@ -14,7 +14,8 @@ UNION ALL SELECT queued_at, work FROM cfdb._queue;
 -- The size of the data, and the share of it that the model has missed. Under 20 changes count as none.
 CREATE OR REPLACE VIEW cfdb._model_lag AS
 SELECT size, CASE WHEN size = 0 OR missed < 20 THEN 0 ELSE coalesce(missed / size::float8, 'Infinity') END AS share
-FROM (SELECT overview.n AS size, overview.writes - model.writes AS missed
+FROM (SELECT overview.n + coalesce((SELECT implied FROM cfdb._global_totals WHERE singleton), 0) AS size,
+             overview.writes - model.writes AS missed
       FROM cfdb._overview overview LEFT JOIN cfdb._model model ON true) counts;
 
 CREATE OR REPLACE VIEW cfdb.status AS

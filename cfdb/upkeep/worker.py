@@ -42,19 +42,13 @@ _NOTE_OVERLOAD = """
 _MODEL_IS_DUE = "SELECT share > 0 AND share >= %s FROM cfdb._model_lag"
 _HAS_BACKLOG = "SELECT EXISTS (SELECT FROM cfdb._backlog)"
 
-_CALM_STATE = """
-    SELECT version, edition FROM cfdb._global_totals
-    WHERE NOT EXISTS (SELECT FROM cfdb._worker WHERE overloaded_until > clock_timestamp())"""
+# No row if, at this many writes a second, stored lists would be outdated within a minute.
+_CALM_STATE = (
+    "SELECT version, edition FROM cfdb._global_totals WHERE 60 * %s <= (n + implied) / 100"
+)
 
-_CHURNING = [
-    "_changes",
-    "_inbox",
-    "_notices",
-    "_queue",
-    "_commit_hooks",
-    "_global_totals",
-    "_worker",
-]
+_CHURNING = ["_changes", "_event_log", "_inbox", "_notices", "_queue", "_commit_hooks"]
+_CHURNING += ["_global_totals", "_kind_totals", "_worker"]
 _RUSH = 1000  # writes a second, above which training would take the writers' processors
 _BEAT_SECONDS = 2.0
 _OLD_SNAPSHOT_BEATS = 6
@@ -216,7 +210,7 @@ class Worker:
         started = time.monotonic()
         if not self._for_top_lists.allows(self._load):
             return 1.0
-        state = link.rows(_CALM_STATE)
+        state = link.rows(_CALM_STATE, [self._load.writes_a_second])
         if state and state != self._listed and not self._unlisted:
             self._unlisted = link.value("SELECT cfdb._users_to_list(false, 2000)")
             self._listed = [] if self._unlisted else state

@@ -1,6 +1,8 @@
 """Stored lists are only a cache of live scoring."""
 
 import random
+import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -125,12 +127,15 @@ def test_so_is_one_that_only_its_tags_vote_for(stored):
     assert any(row.item_id == "new" for rows in lists for row in rows)
 
 
-def test_one_write_has_the_worker_rescore_one_user(stored, sql):
+def test_one_write_has_the_worker_rescore_one_user(stored, sql, monkeypatch):
+    fast = SimpleNamespace(monotonic=lambda: 20 * time.monotonic(), sleep=time.sleep)
+    monkeypatch.setattr("cfdb.upkeep.worker.time", fast)
     stored.build()
     stored.precompute()
     stored.rate("u30", "i1", 5)
     outdated = "SELECT cardinality(cfdb._users_to_list(%s, NULL))"
     with workers(stored):
         eventually(lambda: sql(outdated, [False]) == [(0,)])
+        time.sleep(2)  # a long quiet, by the worker's clock
     assert sql(outdated, [True]) == [(len(USERS) - 1,)]
     assert stored.recommend("u30") == live(stored, "u30")

@@ -125,3 +125,13 @@ def test_a_worker_is_needed_for_a_small_backlog_that_no_commit_has_cleared(rec, 
     assert not rec.status().needs_worker
     sql("UPDATE cfdb._changes SET logged_at = logged_at - interval '2 minutes'")
     assert rec.status().needs_worker
+
+
+def test_events_alone_need_a_worker_and_get_a_model_from_it(rec, sql):
+    rec.track_many((f"u{user}", f"i{(user + n) % 50}") for user in range(60) for n in range(20))
+    assert rec.status().needs_worker
+    rec.refresh()
+    assert rec.status().needs_worker
+    with truth.workers(rec):
+        truth.eventually(lambda: not rec.status().needs_worker)
+    assert rec.status().model_age is not None

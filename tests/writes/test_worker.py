@@ -93,11 +93,13 @@ def test_in_a_rush_training_waits_for_four_times_the_share(
     assert crowded.status().writes_since_model == (0 if trains else 100)
 
 
-@pytest.mark.parametrize(("waiting", "stores"), [(8, True), (9, False)])
-def test_in_overload_no_top_list_is_stored(crowded, waiting, stores):
+@pytest.mark.parametrize(("writes_a_second", "stores"), [(0, True), (1, False)])
+def test_no_top_list_is_stored_that_would_soon_be_outdated(crowded, writes_a_second, stores):
     crowded.refresh()
-    leave_waiting(crowded, waiting)
-    run_once(crowded, Worker._store_lists)
+    worker = Worker(crowded._link, 0.02, 0.05)
+    worker._load = Load(writes_a_second=writes_a_second)
+    with crowded._link() as link:
+        worker._store_lists(link)
     assert (crowded.precompute() == 0) == stores
 
 
