@@ -1,8 +1,13 @@
-"""Loading and building MovieLens 1M, beside the do-it-yourself ways."""
+"""Loading and building MovieLens 1M, and loading events, beside the do-it-yourself ways.
 
+With a number as its argument, it only loads that many events.
+"""
+
+import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -68,6 +73,35 @@ def build_by_hand(connection, engine, schema):
             copy_in(connection, f"{schema}.{side}_neighbors", memoryview(sink.getvalue()))
 
 
+def write_log(path, size):
+    """A shop's log in order of time, where a few users and items have most of the events."""
+    random = np.random.default_rng(0)
+    kinds = random.choice(3, size, p=[0.9, 0.07, 0.03])
+    log = {
+        "user_id": (random.random(size) ** 2 * size / 20).astype(int),
+        "item_id": (random.random(size) ** 3 * size / 200).astype(int),
+        "kind": pa.array(["view", "cart", "purchase"]).take(kinds),
+        "happened_at": np.sort(random.integers(1_700_000_000, 1_730_000_000, size)).astype("M8[s]"),
+        "basket_id": pa.array(np.arange(size) // 100, mask=kinds < 2),
+    }
+    pa.csv.write_csv(pa.table(log), path)
+    return ", ".join(log)
+
+
+def load_events(size):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        connect() as connection,
+        scratch("events") as rec,
+        empty_schema("plain") as plain,
+    ):
+        columns = write_log(path := Path(folder, "events.csv"), size)
+        connection.execute(f"CREATE TABLE {plain}.events (LIKE {rec.schema}.events INCLUDING ALL)")
+        ours = seconds(rec.load_events, path, build=False)
+        theirs = seconds(copy_in, connection, f"{plain}.events ({columns})", path.read_bytes())
+    return row(f"load_events of {size:,} rows against COPY with indexes", ours, theirs, "s", 1)
+
+
 def run():
     ratings = datasets.load("ml-1m").ratings
     engine = create_engine("postgresql+psycopg://", creator=lambda: connect())
@@ -94,8 +128,9 @@ def run():
             "s",
             2,
         ),
+        load_events(1_000_000),
     ]
 
 
 if __name__ == "__main__":
-    show(run())
+    show([load_events(int(sys.argv[1]))] if sys.argv[1:] else run())

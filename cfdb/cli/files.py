@@ -12,6 +12,7 @@ from cfdb.cli.output import Format, Style, show_record
 from cfdb.errors import InvalidInput
 
 Column = Annotated[str | None, Option(help="The column's name, or its position from 1.")]
+Columns = Annotated[list[str] | None, Option(help="A column; repeat it for several.")]
 
 
 def file_options(
@@ -39,13 +40,28 @@ def rating_options(
 ) -> None: ...
 
 
+def event_options(
+    user: Column = None,
+    item: Column = None,
+    kind: Annotated[str | None, Option(help="A column, or the kind of all rows.")] = None,
+    value: Column = None,
+    at: Column = None,
+    basket: Column = None,
+    event_id: Column = None,
+    kinds: Annotated[list[str] | None, Option(help="CELL=KIND; repeat it.")] = None,
+    ignore: Annotated[list[str] | None, Option(help="A column to leave out.")] = None,
+) -> None: ...
+
+
 def item_options(
     item: Column = None,
     title: Column = None,
-    tags: Column = None,
+    tags: Columns = None,
     available: Column = None,
     weight: Column = None,
     created_at: Column = None,
+    description: Column = None,
+    attributes: Columns = None,
 ) -> None: ...
 
 
@@ -85,6 +101,23 @@ def load(
         if switches and not opened.status().ratings:
             opened.configure(feedback=before)
         raise
+    show_record(asdict(report), style)
+
+
+@app.command()
+@taking(event_options, file_options)
+def load_events(
+    file: Path,
+    build: Annotated[bool, Option(help="Build afterwards.")] = True,
+    style: Format = Style.table,
+    **options: Any,
+) -> None:
+    """Load events from a log or an order export."""
+    if not all("=" in pair for pair in options.get("kinds", [])):
+        raise InvalidInput("Write each of --kinds as a cell, = and a kind, such as 4=purchase.")
+    options["kinds"] = dict(pair.rsplit("=", 1) for pair in options.get("kinds", []))
+    source = _existing(file)
+    report = recommender(create=True).load_events(source, build, progress=True, **options)
     show_record(asdict(report), style)
 
 

@@ -30,3 +30,9 @@ def export(file: Path) -> None:
 def export_items(file: Path) -> None:
     """Write the catalog to a .csv, .parquet, .jsonl or .xlsx file."""
     note(f"Wrote {recommender().export_items(file):,} items.")
+
+
+@app.command()
+def export_events(file: Path) -> None:
+    """Write the events to a .csv, .parquet, .jsonl or .xlsx file."""
+    note(f"Wrote {recommender().export_events(file):,} events.")

@@ -1,8 +1,9 @@
 """One column of a source, which can say where each of its cells came from."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -87,8 +88,16 @@ def cell_text(value: object) -> str | None:
         return value
     if isinstance(value, list | tuple | set | np.ndarray):
         return json.dumps(list(value), ensure_ascii=False, default=cell_text)
+    if isinstance(value, Mapping):
+        return json.dumps(dict(value), ensure_ascii=False, default=_plain_value)
     if value is None or value is pd.NA or value is pd.NaT or value != value:
         return None
     if isinstance(value, float) and value.is_integer() and abs(value) < EXACT_INTEGERS:
         return str(int(value))
     return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def _plain_value(value: object) -> object:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return float(value) if isinstance(value, Decimal) else cell_text(value)

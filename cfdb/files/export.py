@@ -26,6 +26,15 @@ _COLUMNS = {
         "rating": pa.float64(),
         "rated_at": _MOMENT,
     },
+    "events": {
+        "user_id": pa.string(),
+        "item_id": pa.string(),
+        "kind": pa.string(),
+        "value": pa.float64(),
+        "happened_at": _MOMENT,
+        "basket_id": pa.string(),
+        "event_id": pa.string(),
+    },
     "items": {
         "item_id": pa.string(),
         "title": pa.string(),
@@ -33,13 +42,17 @@ _COLUMNS = {
         "available": pa.bool_(),
         "weight": pa.float64(),
         "created_at": _MOMENT,
+        "description": pa.string(),
+        "attributes": pa.string(),
     },
 }
 
 
 def read_table(link: Link, name: str) -> pa.Table:
     schema = pa.schema(_COLUMNS[name])
-    query = f"SELECT {', '.join(schema.names)} FROM cfdb.{name} ORDER BY 1, 2"
+    order = "happened_at, seq" if name == "events" else "1, 2"
+    columns = ", ".join(schema.names).replace("attributes", "attributes::text")
+    query = f"SELECT {columns} FROM cfdb.{name} ORDER BY {order}"
     with link.transaction():
         batches = [
             pa.record_batch(list(zip(*rows, strict=True)), schema=schema)
@@ -79,6 +92,8 @@ def _write_json_lines(table: pa.Table, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="\n") as file:
         for row in _rows(table.columns):
             record = dict(zip(table.column_names, row, strict=True))
+            if isinstance(attributes := record.get("attributes"), str):
+                record["attributes"] = json.loads(attributes)
             file.write(json.dumps(record, ensure_ascii=False, default=float) + "\n")
 
 

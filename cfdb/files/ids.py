@@ -1,6 +1,6 @@
 """Cells as ids, and the placeholders that stand where an id is unknown."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ class Ids(NamedTuple):
     rows: NDArray[np.int32]  # each row's index in them, or -1 where it is marked as missing
 
 
-def read_ids(column: Column) -> Ids:
+def read_ids(column: Column, noun: str = "an id") -> Ids:
     distinct, codes = column.distinct()
     if pa.types.is_floating(distinct.cells.type):
         inexact = pc.greater_equal(pc.abs(distinct.cells), float(EXACT_INTEGERS))
@@ -34,7 +34,7 @@ def read_ids(column: Column) -> Ids:
     text = distinct.storable_text().combine_chunks()
     sizes = pc.binary_length(text).to_numpy()
     if "" not in column.missing:
-        distinct.refuse(sizes == 0, f"is not an id. {_SKIP} ''.")
+        distinct.refuse(sizes == 0, f"is not {noun}. {_SKIP} ''.")
     distinct.refuse(sizes > MAX_ID_BYTES, f"is too long. An id has up to {MAX_ID_BYTES} bytes.")
     absent = sizes == 0
     if not column.options.get("literal_ids"):
@@ -49,6 +49,24 @@ def read_ids(column: Column) -> Ids:
 
 def given_ids(labels: Iterable[object], place: Callable[[int], str], **options: object) -> Ids:
     return read_ids(Column(from_objects(labels), place, {**options, "literal_ids": True}))
+
+
+def renamed(ids: Ids, names: Mapping[str, str]) -> Ids:
+    new = given_ids((names.get(id, id) for id in ids.distinct.to_pylist()), lambda _: "A new name")
+    return Ids(new.distinct, np.append(new.rows, np.int32(-1))[ids.rows])
+
+
+def first_in_group(
+    groups: NDArray[np.int32], filled: NDArray[np.bool_] | None = None
+) -> NDArray[np.int64]:
+    """For each row, the first of its group. With `filled`, the first such row, and a row that is
+    filled stands for itself. So does one that has no group (-1), or none to stand for it."""
+    own = np.arange(len(groups))
+    usable = groups >= 0 if filled is None else (groups >= 0) & filled
+    first = np.full(groups.max(initial=0) + 2, len(groups))
+    np.minimum.at(first, groups[usable], own[usable])
+    first = first[groups]
+    return np.where((first == len(groups)) | (filled is not None and filled), own, first)
 
 
 def _placeholders(distinct: Column, text: pa.Array, codes: NDArray[np.int32]) -> NDArray[np.bool_]:
@@ -66,7 +84,7 @@ def _placeholders(distinct: Column, text: pa.Array, codes: NDArray[np.int32]) ->
     crowded |= number & (counts > max(5 * others.max(), 0.3 * len(codes))) & (len(others) > 2)
     distinct.refuse(
         crowded & ~listed,
-        f"is on so many rows that it seems to mean an unknown id. {_SKIP} it. "
+        f"is on so many rows that it seems to mean an unknown id. If so, set {spelled('missing')} to it. "
         f"If it is an id, set {spelled('literal_ids')}.",
     )
     return np.where(number, crowded, listed)

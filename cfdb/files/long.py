@@ -89,7 +89,7 @@ def _place_unknown_columns(sheet: Sheet, found: dict[str, int], implicit: bool) 
     candidates: dict[str, list[int]] = {"rating": [], "at": []}
     header = sheet.names or []
     for at in sheet.left(found) if unfilled else []:
-        if not names.is_beside_the_point(header[at]) and (role := _likely_role(sheet, at)):
+        if not names.is_beside_the_point(header[at]) and (role := likely_role(sheet, at)):
             candidates[role].append(at)
     for role in (role for role in unfilled if candidates[role]):
         # Ratings cannot do without one. Counts and times can, so there it would be a guess.
@@ -105,7 +105,7 @@ def _place_unknown_columns(sheet: Sheet, found: dict[str, int], implicit: bool) 
         )
 
 
-def _likely_role(sheet: Sheet, at: int) -> str | None:
+def likely_role(sheet: Sheet, at: int) -> str | None:
     with suppress(pa.ArrowException, UnicodeError):  # Not every column can be text.
         text = sheet.sample(at)
         is_dated = names.is_among(sheet.name(at), [".*(date|timestamp).*"])

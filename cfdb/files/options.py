@@ -1,4 +1,4 @@
-"""The options of `load` and `load_items`. None means the same as leaving one out."""
+"""The options of the loads. None means the same as leaving one out."""
 
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -37,13 +37,27 @@ class RatingOptions(FileOptions, total=False):
     ignore: ColumnChoice | Sequence[str | int]  # columns to leave out
 
 
+class EventOptions(FileOptions, total=False):
+    user: ColumnChoice
+    item: ColumnChoice
+    kind: ColumnChoice  # or else the kind of all rows
+    value: ColumnChoice
+    at: ColumnChoice
+    basket: ColumnChoice
+    event_id: ColumnChoice
+    kinds: Mapping[str | int, str] | None  # cells that stand for a kind
+    ignore: ColumnChoice | Sequence[str | int]
+
+
 class ItemOptions(FileOptions, total=False):
     item: ColumnChoice
     title: ColumnChoice
-    tags: ColumnChoice
+    tags: ColumnChoice | Sequence[str | int]
     available: ColumnChoice
     weight: ColumnChoice
     created_at: ColumnChoice
+    description: ColumnChoice
+    attributes: ColumnChoice | Sequence[str | int]  # JSON objects, or a column for each
 
 
 def spelled(option: str) -> str:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from cfdb.choices import refuse_unknown, require_choice
 from cfdb.errors import InvalidInput
-from cfdb.files.ids import Ids, given_ids
+from cfdb.files.ids import renamed
 from cfdb.files.long import Ratings, read_long
 from cfdb.files.matrix import read_matrix
 from cfdb.files.names import COUNT_ROLES, RATING_ROLES
@@ -45,8 +45,7 @@ def read_ratings(
 
 def merge_aliases(rows: Ratings, aliases: Mapping[str, str], implicit: bool) -> None:
     """Two ids of one item can make a pair appear twice, though the source has it once."""
-    resolved = given_ids((aliases.get(id, id) for id in rows.items.distinct.to_pylist()), str)
-    rows.items = Ids(resolved.distinct, resolved.rows[rows.items.rows])
+    rows.items = renamed(rows.items, aliases)
     _merge_repeats(rows, implicit)
 
 

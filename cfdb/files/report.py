@@ -1,6 +1,7 @@
 """What a load returns."""
 
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,14 @@ class LoadReport:
     columns_used: dict[str, str] = field(default_factory=dict, compare=False)  # by role
     columns_left: list[str] = field(default_factory=list, compare=False)
 
-    def stored(self, added: int, replaced: int, removed: int = 0) -> "LoadReport":
+    def stored(self, added: int, replaced: int, removed: int = 0) -> Self:
         skipped = self.read - added - replaced
         return replace(self, added=added, replaced=replaced, skipped=skipped, removed=removed)
+
+
+@dataclass(frozen=True)
+class EventReport(LoadReport):
+    skipped_for: dict[str, int] = field(default_factory=dict)  # rows by reason
+    # These two count the source's events, whether new or already stored.
+    kinds: dict[str, int] = field(default_factory=dict)
+    guests: int = 0

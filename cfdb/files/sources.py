@@ -103,7 +103,9 @@ def _from_json(origin: str, data: bytes, options: Options) -> Sheet:
         if dated := [(each.name, text[each.type]) for each in table.schema if each.type in text]:
             as_text = ParseOptions(explicit_schema=pa.schema(dated))
             table = read_json(buffer, parse_options=as_text).select(table.column_names)
-        return _from_table(origin, table, options)
+        # Arrow would give the objects of a column each other's keys and types.
+        if not any(each.name == "attributes" for each in table.schema):
+            return _from_table(origin, table, options)
     is_array = data.lstrip().startswith(b"[")
     records: list[object] = []
     for number, part in enumerate([data] if is_array else data.splitlines()):

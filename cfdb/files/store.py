@@ -8,7 +8,7 @@ import numpy as np
 from cfdb.db import copy
 from cfdb.db.connection import Link
 from cfdb.db.vacuum import vacuum
-from cfdb.errors import CfdbError
+from cfdb.files.bulk import stripped
 from cfdb.files.items import Catalog
 from cfdb.files.long import Ratings
 from cfdb.files.ratings import merge_aliases
@@ -53,19 +53,6 @@ _UPSERT = """
                             ELSE greatest(r.rated_at, excluded.rated_at) END)
     SELECT count(*) FILTER (WHERE NOT known), count(*) FILTER (WHERE known) FROM compared"""
 
-_UNTOUCHED = """
-    SELECT cfdb._sees_latest_commits() AND NOT EXISTS (SELECT FROM cfdb.ratings)
-           AND NOT EXISTS (SELECT FROM cfdb.item_aliases)"""
-
-_INDEXES = """
-    SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),
-           format('%s; ALTER TABLE %s ADD PRIMARY KEY USING INDEX %I', pg_get_indexdef(conindid),
-                  conrelid::regclass, conname)
-    FROM pg_constraint WHERE conrelid = 'cfdb.ratings'::regclass AND contype = 'p'
-    UNION ALL
-    SELECT format('DROP INDEX %s', index), pg_get_indexdef(index)
-    FROM unnest(ARRAY['cfdb.ratings_by_item'::regclass, 'cfdb.ratings_by_time']) index"""
-
 
 def store_ratings(
     link: Link, parsed: Ratings, mode: str, implicit: bool, report: Progress
@@ -73,10 +60,15 @@ def store_ratings(
     """`parsed` has one row for each pair."""
     size, removed = len(parsed.values), 0
     with link.transaction():
-        if size >= _BULK_ROWS and (restore := _strip_empty_table(link)):
-            if implicit:
+        now = np.datetime64(link.value("SELECT statement_timestamp() AT TIME ZONE 'UTC'"), "us")
+        with stripped(link, "ratings", size >= _BULK_ROWS) as is_bulk:
+            if is_bulk and implicit:
                 parsed.keep(np.flatnonzero(parsed.values > 0))
-            _fill_empty_table(link, parsed, restore, report)
+            if is_bulk:
+                _copy_ratings(link, "cfdb.ratings", parsed, now, report)
+        if is_bulk:
+            report(0.8)
+            _count_first_load(link, parsed, now)
             added, replaced = len(parsed.values), 0
         else:
             if aliases := dict[str, str](link.rows("SELECT alias, item_id FROM cfdb.item_aliases")):
@@ -116,39 +108,7 @@ def _copy_ratings(
     copy.copy_rows(link, f"{table} {columns}", len(parsed.values), 50_000, fields)
 
 
-class _InUse(CfdbError):
-    pass
-
-
-def _strip_empty_table(link: Link) -> str | None:
-    """Takes the indexes and the log trigger off, and gives the SQL that puts them back. None if the
-    table has rows, is in use, or is not this role's to alter."""
-    if not link.value(_UNTOUCHED):
-        return None
-    try:
-        with link.transaction():
-            link.run("SELECT cfdb._lock_builds(), cfdb._lock_upkeep()")
-            link.run("LOCK cfdb.ratings NOWAIT")
-            # Waiting later for the writer of an id, who may be waiting to rate, would deadlock.
-            link.run("LOCK cfdb.users, cfdb.items IN SHARE ROW EXCLUSIVE MODE NOWAIT")
-            link.run("SELECT cfdb._fold()")  # This can bring in the rows of a followed table.
-            if not link.value(_UNTOUCHED):
-                raise _InUse
-            indexes = link.rows(_INDEXES)
-            link.script(";".join(drop for drop, _ in indexes))
-            link.run("ALTER TABLE cfdb.ratings DISABLE TRIGGER log_inserts")
-    except CfdbError:
-        return None
-    return ";".join(create for _, create in indexes)
-
-
-def _fill_empty_table(link: Link, parsed: Ratings, restore: str, report: Progress) -> None:
-    now = np.datetime64(link.value("SELECT statement_timestamp() AT TIME ZONE 'UTC'"), "us")
-    _copy_ratings(link, "cfdb.ratings", parsed, now, report)
-    link.run("SET LOCAL maintenance_work_mem = '256MB'")
-    link.script(restore)
-    link.run("ALTER TABLE cfdb.ratings ENABLE TRIGGER log_inserts")
-    report(0.8)
+def _count_first_load(link: Link, parsed: Ratings, now: np.datetime64) -> None:
     link.run("SELECT cfdb._recount()")
     # As _first_rating_of_item does, which for every id would add a seventh to the load.
     times = np.fmin(now if parsed.times is None else parsed.times, now).view(np.int64)
@@ -170,9 +130,14 @@ def _fill_empty_table(link: Link, parsed: Ratings, restore: str, report: Progres
 
 _PUT_ITEMS = """
     SELECT count(*) FILTER (WHERE NOT known), count(*) FILTER (WHERE known)
-    FROM (SELECT given.*, EXISTS (SELECT FROM cfdb.items WHERE item_id = given.item_id) AS known
-          FROM json_populate_recordset(NULL::cfdb.items, %s::json) given OFFSET 0) listed,
-         cfdb.put_item(item_id, title, tags, available, weight, created_at)"""
+    FROM (SELECT given.*, stored.item_id IS NOT NULL AS known,
+                 coalesce(coalesce(given.attributes::jsonb, stored.attributes, '{}') || named::jsonb,
+                          given.attributes::jsonb) AS merged
+          FROM json_to_recordset(%s::json) given (
+                   item_id text, title text, tags text[], available boolean, weight float8,
+                   created_at timestamptz, description text, attributes text, named text)
+          LEFT JOIN cfdb.items stored ON stored.item_id = cfdb._item(given.item_id) OFFSET 0) listed,
+         cfdb.put_item(item_id, title, tags, available, weight, created_at, description, merged)"""
 
 
 def store_items(link: Link, catalog: Catalog) -> LoadReport:

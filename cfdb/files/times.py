@@ -65,6 +65,8 @@ def read_times(column: Column) -> Times:
 def _read_uniform(column: Column, unit: str | None) -> Times | None:
     """Arrow reads a column that is all numbers, or all ISO 8601 of one kind."""
     cells = column.cells if is_number(column.cells) else as_text(column.cells)
+    if len(cells) and str(cells[0].as_py()).endswith(" UTC"):  # as BigQuery writes them
+        cells = pc.replace_substring(cells, " UTC", "Z")
     kinds = [pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC")]
     for kind in [] if "%" in (unit or "") else kinds:
         with suppress(pa.ArrowInvalid):

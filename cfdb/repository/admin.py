@@ -8,8 +8,8 @@ from typing import Any, Literal, Unpack
 
 from cfdb.choices import require_choice
 from cfdb.errors import InvalidInput
-from cfdb.files.options import ItemOptions, RatingOptions, Source
-from cfdb.files.report import LoadReport
+from cfdb.files.options import EventOptions, ItemOptions, RatingOptions, Source
+from cfdb.files.report import EventReport, LoadReport
 from cfdb.progress import stage
 from cfdb.ranking.options import Id
 from cfdb.repository.arguments import identifier, list_of, text
@@ -79,14 +79,41 @@ class Admin(Base):
         with stage("Storing ratings", progress) as advance, self._link() as link:
             report = store_ratings(link, parsed, mode, implicit, advance)
         del parsed
+        if build:
+            self._build_after_loading("ratings", progress)
+        return report
+
+    def load_events(
+        self,
+        source: Source,
+        build: bool = True,
+        *,
+        progress: bool = False,
+        **options: Unpack[EventOptions],
+    ) -> EventReport:
+        """Stores the events of a log or an order export, all or none, except those already stored.
+        `kind` is a column, or the kind of all rows."""
+        from cfdb.files.events import read_events
+        from cfdb.files.store_events import store_events
+
+        with self._link() as link:
+            defined = [kind for (kind,) in link.call("SELECT kind FROM cfdb.kinds")]
+        with stage("Reading the source", progress):
+            parsed = read_events(source, defined, **options)
+        with stage("Storing events", progress) as advance, self._link() as link:
+            report = store_events(link, parsed, advance)
+        del parsed
+        if build:
+            self._build_after_loading("events", progress)
+        return report
+
+    def _build_after_loading(self, rows: str, progress: bool) -> None:
         try:
-            if build:
-                self.build(progress=progress)
+            self.build(progress=progress)
         except BaseException as error:
             # Loading again in the mode "add" would count everything twice.
-            error.add_note("The ratings were stored. To finish, run `cfdb build` or call build().")
+            error.add_note(f"The {rows} were stored. To finish, run `cfdb build` or call build().")
             raise
-        return report
 
     def load_items(self, source: Source, **options: Unpack[ItemOptions]) -> LoadReport:
         """Stores the titles, tags and other fields of a file or DataFrame, all or none."""

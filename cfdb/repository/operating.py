@@ -24,6 +24,10 @@ class Operating(Base):
         """The same for the catalog and `load_items`."""
         return self._export("items", path)
 
+    def export_events(self, path: str | os.PathLike[str]) -> int:
+        """The same for events and `load_events`."""
+        return self._export("events", path)
+
     def _export(self, table: str, path: str | os.PathLike[str]) -> int:
         from cfdb.files.export import read_table, write_table
 

@@ -72,9 +72,9 @@ def test_the_one_column_of_numbers_is_the_rating(load):
 
 def test_a_catalog_keeps_every_filled_cell(rec, sql, saved):
     items = "SELECT title, tags FROM cfdb.items"
-    report = rec.load_items(saved("id,title,tags,size\nmug,Blue mug,kitchen,S\nmug,,,L\n"))
+    report = rec.load_items(saved("id,title,tags,shelf\nmug,Blue mug,kitchen,S\nmug,,,L\n"))
     assert sql(items) == [("Blue mug", ["kitchen"])]
-    assert (report.read, report.added, report.skipped, report.columns_left) == (2, 1, 1, ["size"])
+    assert (report.read, report.added, report.skipped, report.columns_left) == (2, 1, 1, ["shelf"])
     report = rec.load_items(saved("id,title,name,tags\nmug,,Mug,\n,,Lost,\n"), missing="")
     assert (sql(items), report.skipped) == ([("Mug", ["kitchen"])], 1)
     rec.load_items(saved("id,tags,categories\nmug,,gifts\n"))
