@@ -163,6 +163,12 @@ def test_the_own_level_serves_and_writes_for_the_sessions_user(rec, sql, browser
     assert browser("ada", "SELECT item_id, rating FROM cfdb.my_ratings()") == [("i1", 5)]
     assert sql("TABLE cfdb.dismissals") == [("ada", "i3")]
     assert rec.similar_users("ada")
+    for user in ("ada", "ada", "bob"):
+        browser(user, "SELECT cfdb.my_track('i4', 'cart', event_id => 'first')")
+    assert sql("SELECT user_id, kind FROM cfdb.events ORDER BY 1") == [
+        ("ada", "cart"),
+        ("bob", "cart"),
+    ]
     rec.configure(own_user_from="app.user_id")
     assert browser("ada", "SELECT item_id FROM cfdb.my_ratings()", "app.user_id") == [("i1",)]
     assert rec.check().ok
@@ -177,7 +183,12 @@ def test_the_own_level_reaches_no_one_else(rec, sql, browser):
         browser(None, "SELECT cfdb.my_rate('i1', 5)")
     with pytest.raises(psycopg.DataError, match="no item"):
         browser("u1", "SELECT cfdb.my_rate('spam', 5)")
-    for statement in ("TABLE cfdb.ratings", "TABLE cfdb.items", "SELECT cfdb.recommend('u2')"):
+    for statement in (
+        "TABLE cfdb.ratings",
+        "TABLE cfdb.events",
+        "TABLE cfdb.items",
+        "SELECT cfdb.recommend('u2')",
+    ):
         with pytest.raises(InsufficientPrivilege):
             browser("u1", statement)
     offered = browser(

@@ -23,7 +23,10 @@ def test_a_dump_restores_the_same_answers(cfdb_url, rec, sql, shop, data_only):
     rec.rate_many(some_ratings())
     rec.follow("reviews", **REVIEWS)
     sql("INSERT INTO reviews (author, sku, stars, written) VALUES (1, 'i1', 5, '2020-01-01')")
+    rec.put_kind("cart", 2)
+    rec.track_many([(f"u{number % 9}", f"i{number % 13}", "cart") for number in range(320)])
     rec.refresh()
+    rec.track("u0", "i1", "purchase")
     before = answers(rec)
     scripts = [run("pg_dump", cfdb_url, "--schema-only")] if data_only else []
     scripts.append(run("pg_dump", cfdb_url, *data_only))
@@ -32,6 +35,10 @@ def test_a_dump_restores_the_same_answers(cfdb_url, rec, sql, shop, data_only):
         run("psql", cfdb_url, "-Xq", "-v", "ON_ERROR_STOP=1", script=script)
     assert answers(rec) == before
     assert rec.check().ok
+    rec.track("u1", "i1")
+    assert (
+        sql("SELECT count(DISTINCT seq) FROM cfdb.events") == [(rec.status().events,)] == [(322,)]
+    )
     sql("DELETE FROM reviews")
     assert ("1", "i1") not in ratings(sql)
 

@@ -21,6 +21,8 @@ CALLS = {
         lambda rec: rec.explain("u1", "i1"),
         lambda rec: rec.similar_users("u1"),
         lambda rec: rec.rate("new", "i1", 4),
+        lambda rec: (rec.track("new", "i2"), rec.track_many([("new", "i3")]), rec.put_kind("tap")),
+        "INSERT INTO cfdb.events (user_id, item_id) VALUES ('new', 'i1'); TABLE cfdb.events",
         lambda rec: rec.forget("new"),
         lambda rec: rec.status(),
         "INSERT INTO cfdb.ratings VALUES ('v', 'i1', 2); SELECT cfdb.unrate('v', 'i1')",
