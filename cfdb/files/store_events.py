@@ -50,21 +50,32 @@ def store_events(link: Link, events: Events, advance: Callable[[float], None]) -
         # Two loads of one source would each find its rows new.
         link.run("SELECT pg_advisory_xact_lock('cfdb.events'::regclass::oid::integer, 0)")
         with stripped(link, "events", size >= _BULK_ROWS) as is_bulk:
-            if is_bulk:
-                _copy(link, "cfdb.events", events, advance)
-                link.run("""SELECT cfdb._log_notice('all_events', 'item', '{""}')""")
-            else:
-                aliases = dict[str, str](link.rows("SELECT alias, item_id FROM cfdb.item_aliases"))
+            if aliases := dict[str, str](link.rows("SELECT alias, item_id FROM cfdb.item_aliases")):
                 events.ids["item_id"] = renamed(events.ids["item_id"], aliases)
+            if is_bulk or _is_all_new(link, events):
+                _copy(link, "cfdb.events", events, advance)
+            else:
                 link.run(_STAGE)
                 _copy(link, "pg_temp.cfdb_staged", events, advance)
                 link.run("ANALYZE pg_temp.cfdb_staged")
                 added = link.value(_APPEND)
                 link.run("DROP TABLE pg_temp.cfdb_staged")
+            if is_bulk:
+                link.run("""SELECT cfdb._log_notice('all_events', 'item', '{""}')""")
     if added >= _BULK_ROWS:
         vacuum(link, ["events"])
     known = {"already stored": size - added} if added < size else {}
     return replace(events.report.stored(added, 0), skipped_for=events.report.skipped_for | known)
+
+
+def _is_all_new(link: Link, events: Events) -> bool:
+    """Whether a large source has no ids, and is of a period that has no events yet."""
+    if len(events.values) < _BULK_ROWS or (events.ids["event_id"].rows >= 0).any():
+        return False
+    period = [f"{events.times.min()}Z", f"{events.times.max()}Z"]
+    stored = "SELECT FROM cfdb.events WHERE happened_at BETWEEN %s::timestamptz AND %s::timestamptz"
+    # COPY is refused under row security.
+    return not link.value(f"SELECT row_security_active('cfdb.events') OR EXISTS ({stored})", period)
 
 
 def _copy(link: Link, table: str, events: Events, advance: Callable[[float], None]) -> None:

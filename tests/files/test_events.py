@@ -164,3 +164,13 @@ def test_the_command_loads_and_builds(rec, cfdb_url, saved):
     words = ["--url", cfdb_url, "load-events", path, "--kinds", "4=purchase"]
     subprocess.run([sys.executable, "-m", "cfdb", *words], capture_output=True, check=True)
     assert [each.item_id for each in rec.recommend("a")] == ["y"]
+
+
+def test_the_log_of_a_new_period_is_appended(rec, sql, monkeypatch):
+    monkeypatch.setattr(store_events, "_BULK_ROWS", 1)
+    rec.track("a", "x")
+    rec.merge_items("y", "z")
+    log = pd.DataFrame({"user": "b", "item": ["y", "x"], "kind": "view", "at": AT})
+    assert [rec.load_events(log, False).added for _ in range(2)] == [2, 0]
+    assert [row[:2] for row in sql(STORED)] == [("b", "z"), ("b", "x"), ("a", "x")]
+    assert rec.check().ok
