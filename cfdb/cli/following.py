@@ -33,10 +33,13 @@ def follow(
     where: Where = None,
     via: Annotated[str | None, Option(help="A parent table, whose columns can be named.")] = None,
     via_column: Annotated[str | None, Option(help="The column that points at it.")] = None,
+    kind: Annotated[str | None, Option(help="Make events of this kind, or column's.")] = None,
+    value: Annotated[str | None, Option(help="The column of an event's quantity.")] = None,
+    basket: Annotated[str | None, Option(help="The column of an event's basket.")] = None,
 ) -> None:
-    """Mirror one of the application's tables as ratings or counts."""
+    """Mirror one of the application's tables as ratings, counts or events."""
     opened = recommender()
-    opened.follow(table, user, item, rating, at, where, via, via_column)
+    opened.follow(table, user, item, rating, at, where, via, via_column, kind, value, basket)
     _report(opened)
 
 
@@ -45,17 +48,22 @@ def follow_items(
     table: str,
     item: Item = "item_id",
     title: Annotated[str | None, Option(help="The column of the title.")] = None,
-    tags: Annotated[str | None, Option(help="A column of one tag or an array.")] = None,
+    tags: Annotated[str | None, Option(help="Columns of a tag or an array, as a,b.")] = None,
     available: Annotated[str | None, Option(help="A boolean or stock column.")] = None,
     where: Where = None,
+    description: Annotated[str | None, Option(help="The column of the description.")] = None,
+    attributes: Annotated[str | None, Option(help="A JSON column, or several as a,b.")] = None,
+    created_at: Annotated[str | None, Option(help="The column of the item's date.")] = None,
 ) -> None:
     """Mirror one of the application's tables as the catalog."""
     opened = recommender()
-    opened.follow_items(table, item, title, tags, available, where)
+    opened.follow_items(
+        table, item, title, tags, available, where, description, attributes, created_at
+    )
     _report(opened)
 
 
 @app.command()
 def unfollow(table: str) -> None:
-    """Stop mirroring a table. Its ratings and items stay."""
+    """Stop mirroring a table. What it has brought stays."""
     recommender().unfollow(table)

@@ -83,6 +83,7 @@ class Link:
     def __init__(self, connection: Any, schema: str) -> None:
         self.connection = connection
         self.schema = schema
+        self.schema_map: dict[str | None, str | None] = {}  # the caller's schema_translate_map
 
     @property
     def outside_transaction(self) -> bool:

@@ -79,12 +79,13 @@ def _is_open(connection: Any) -> bool:
     return True
 
 
-def _mapped(schema: str, bind: Engine | Connection) -> str:
-    """The schema that SQLAlchemy's own queries would use in place of this one."""
-    names = bind.get_execution_options().get("schema_translate_map") or {}
-    if schema not in names:
-        return schema
-    return checked_schema(names[schema] or bind.dialect.default_schema_name or "public")
+def _mapped(link: Link, bind: Engine | Connection) -> Link:
+    """Has the link use the schemas that SQLAlchemy's own queries would."""
+    link.schema_map = names = bind.get_execution_options().get("schema_translate_map") or {}
+    if link.schema in names:
+        default = bind.dialect.default_schema_name or "public"
+        link.schema = checked_schema(names[link.schema] or default)
+    return link
 
 
 @contextmanager
@@ -119,8 +120,8 @@ class Pooled:
         pooled = self._runtime.run(self._checkout, may_cancel=True)
         give_back: Callable[[], None] = pooled.invalidate
         try:
-            schema = _mapped(schema, self._given or self.engine)
             link = self._runtime.link(pooled.driver_connection, schema)
+            link = _mapped(link, self._given or self.engine)
             if link.connection.pgconn.transaction_status != TransactionStatus.IDLE:
                 _keep_settings(link)
             was_autocommit = link.connection.autocommit
@@ -188,7 +189,10 @@ class Borrowed:
     @contextmanager
     def lend(self, schema: str) -> Iterator[Link]:
         with self._turn:
-            link = self._runtime.link(*self._runtime.run(lambda: self._connection(schema)))
+            connection, bind = self._runtime.run(self._connection)
+            link = self._runtime.link(connection, schema)
+            if bind is not None:
+                link = _mapped(link, bind)
             try:
                 with link.standard_text():
                     yield link
@@ -199,8 +203,8 @@ class Borrowed:
     def close(self) -> None:
         """The connection is the caller's."""
 
-    def _connection(self, schema: str) -> tuple[Any, str]:
-        found = self._target
+    def _connection(self) -> tuple[Any, Connection | None]:
+        found, bind = self._target, None
         if self._is_session and found.autoflush:
             found.flush()
         with _connecting():
@@ -212,8 +216,7 @@ class Borrowed:
             if isinstance(found, Connection):
                 if not found.in_transaction():
                     found.begin()  # Or the caller's commit() would have nothing to commit.
-                schema = _mapped(schema, found)
-                found = found.connection.driver_connection
+                found, bind = found.connection.driver_connection, found
         if not isinstance(found, self._driver):
             raise InvalidInput(
                 "cfdb joins transactions of the psycopg 3 driver only. Create the engine with a "
@@ -221,7 +224,7 @@ class Borrowed:
             )
         if found.pgconn.pipeline_status:
             raise InvalidInput("cfdb cannot run in a pipeline. Call it outside `with pipeline()`.")
-        return found, schema
+        return found, bind
 
 
 def lender_for(target: Target, runtime: Runtime) -> Pooled | Borrowed:

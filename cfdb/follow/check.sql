@@ -26,7 +26,11 @@ DECLARE
     held cfdb.ratings[];
 BEGIN
     SELECT array_agg(user_id), array_agg(item_id) INTO users, items FROM cfdb._unsettled(f);
-    IF f.catalog THEN
+    IF f.kind IS NOT NULL THEN
+        PERFORM cfdb._yield_to_notes(ARRAY(SELECT user_id FROM unnest(rows)), ARRAY(SELECT item_id FROM unnest(rows))),
+                cfdb._settle_events(f, rows, rows)
+        FROM cfdb._unsettled_events(f);
+    ELSIF f.catalog THEN
         PERFORM cfdb._yield_to_notes(users, items), cfdb._settle_items(items, NULL);
     ELSE
         held := cfdb._hold_ratings(users, items);
@@ -75,7 +79,10 @@ BEGIN
         RETURN QUERY
         SELECT format('%s %s are missing or differ from their rows', count(*),
                       CASE WHEN f.catalog THEN 'items' ELSE 'ratings' END)
-        FROM cfdb._unsettled(f) HAVING count(*) > 0;
+        FROM cfdb._unsettled(f) HAVING count(*) > 0
+        UNION ALL
+        SELECT format('%s events are missing or differ from their rows', sum(cardinality(rows)))
+        FROM cfdb._unsettled_events(f) HAVING count(*) > 0;
     END IF;
 EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception THEN
     RETURN NEXT SQLERRM;

@@ -129,7 +129,7 @@ BEGIN
             ON CONFLICT DO NOTHING;
         ELSIF note.key ->> 0 IS NOT NULL THEN
             PERFORM cfdb._seal_rows(array_agg(ctid), NULL, 'removed') FROM cfdb._mirror
-            WHERE user_id = note.key ->> 0 AND seen_at <= note.logged_at
+            WHERE user_id = note.key ->> 0 AND seen_at <= note.logged_at AND born IS NULL
               AND note.key ->> 1 IN (item_id, (SELECT a.item_id FROM cfdb.item_aliases a WHERE alias = _mirror.item_id));
             DELETE FROM cfdb._direct_ratings WHERE user_id = note.key ->> 0 AND item_id = note.key ->> 1;
         END IF;

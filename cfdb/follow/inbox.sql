@@ -1,14 +1,19 @@
--- The most entries of a follow that one commit applies.
+-- How many of a follow's waiting entries one commit applies, and a fifth of how many of its own.
 CREATE OR REPLACE FUNCTION cfdb._commit_share() RETURNS integer LANGUAGE sql IMMUTABLE AS $$ SELECT 200 $$;
 
--- Removes entries from the inbox and returns them: all, or a commit's share, the writer's own first.
+-- Removes entries from the inbox and returns them: all, or a commit's share.
 CREATE OR REPLACE FUNCTION cfdb._take_entries(f cfdb._follows, wanted text, at_commit boolean)
 RETURNS SETOF cfdb._inbox LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
     IF at_commit THEN
         RETURN QUERY DELETE FROM cfdb._inbox WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM cfdb._inbox WHERE deferred = false AND follow = f.follow AND kind = wanted
-            ORDER BY logged_at DESC LIMIT cfdb._commit_share())) RETURNING *;
+            (SELECT ctid FROM cfdb._inbox
+             WHERE deferred = false AND follow = f.follow AND kind = wanted AND logged_at < now()
+             ORDER BY logged_at LIMIT cfdb._commit_share())
+            UNION ALL
+            (SELECT ctid FROM cfdb._inbox
+             WHERE deferred = false AND follow = f.follow AND kind = wanted AND logged_at >= now()
+             ORDER BY logged_at LIMIT 5 * cfdb._commit_share()))) RETURNING *;
     ELSE
         RETURN QUERY DELETE FROM cfdb._inbox
         WHERE deferred IN (false, true) AND follow = f.follow AND kind = wanted RETURNING *;
@@ -20,7 +25,7 @@ LANGUAGE sql AS $$ DELETE FROM cfdb._inbox WHERE deferred IN (false, true) AND f
 
 CREATE OR REPLACE FUNCTION cfdb._row_entry(follow integer, key jsonb, logged_at timestamptz, inserted_at timestamptz)
 RETURNS cfdb._inbox LANGUAGE sql IMMUTABLE AS $$
-    SELECT (follow, 'row', key, false, logged_at, inserted_at, false)::cfdb._inbox
+    SELECT (follow, 'row', key, false, logged_at, inserted_at, false, NULL, NULL)::cfdb._inbox
 $$;
 
 -- The mirror's keys that the table has no more.
@@ -65,9 +70,10 @@ BEGIN
     IF entries = '{}' THEN
         RETURN;
     ELSIF f.comparisons ? 'link' OR cfdb._has_seals(f) THEN
-        SELECT array_agg(key) INTO hidden FROM unnest(entries) entry
+        SELECT array_agg(key) INTO hidden
+        FROM (SELECT key, cfdb._sealed_key(f, key) AS sealed FROM unnest(entries) OFFSET 0) entry
         WHERE f.comparisons ? 'link' OR EXISTS (
-            SELECT FROM cfdb._mirror WHERE parent = cfdb._sealed_key(f, entry.key) AND follow = f.follow OFFSET 0);
+            SELECT FROM cfdb._mirror WHERE cfdb._same_key(parent, sealed) AND follow = f.follow OFFSET 0);
     END IF;
     IF hidden IS NOT NULL AND at_commit AND cfdb._is_slow_to_find(f, f.links, false) THEN
         INSERT INTO cfdb._inbox SELECT follow, kind, key, true, logged_at FROM unnest(entries) WHERE key = ANY (hidden);
@@ -79,7 +85,8 @@ BEGIN
         SELECT key, max(logged_at) AS logged_at FROM unnest(entries) GROUP BY key
     ), children AS MATERIALIZED (
         SELECT child.key, logged_at FROM parents,
-             LATERAL (SELECT key FROM cfdb._mirror WHERE parent = parents.key AND follow = f.follow OFFSET 0) child
+             LATERAL (SELECT key FROM cfdb._mirror
+                      WHERE cfdb._same_key(parent, parents.key) AND follow = f.follow OFFSET 0) child
         LIMIT CASE WHEN at_commit THEN 5 * cfdb._commit_share() END
     ), verdict AS (
         SELECT at_commit AND count(*) = 5 * cfdb._commit_share() AS too_many FROM children
@@ -93,8 +100,10 @@ END $$;
 CREATE OR REPLACE FUNCTION cfdb._apply_entries(f cfdb._follows, at_commit boolean) RETURNS void
 LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
+    entries cfdb._inbox[] := ARRAY(SELECT cfdb._take_held_keys(f.follow));
     since timestamptz := (SELECT max(logged_at) FROM cfdb._take_entries(f, 'table', at_commit));
     batch record;
+    own cfdb._inbox[];
 BEGIN
     IF since IS NOT NULL THEN
         PERFORM cfdb._expand_table(f, since, at_commit);
@@ -102,12 +111,21 @@ BEGIN
     IF f.links IS NOT NULL THEN
         PERFORM cfdb._expand_parents(f, at_commit);
     END IF;
+    IF at_commit THEN
+        SELECT entries || array_agg(entry), array_agg(entry) FILTER (WHERE writer = txid_current()) INTO entries, own
+        FROM cfdb._take_entries(f, 'row', true) entry;
+    END IF;
+    IF (CASE WHEN own IS NOT NULL THEN cfdb._append_rows(f, own) END) THEN
+        entries := ARRAY(SELECT entry FROM unnest(entries) entry WHERE writer IS DISTINCT FROM txid_current());
+    END IF;
     FOR batch IN
-        SELECT array_agg(entry) AS entries, has_null
+        SELECT array_agg(entry ORDER BY nth) AS entries, has_null
         FROM (SELECT cfdb._row_entry(f.follow, key, max(logged_at), max(inserted_at)) AS entry,
-                     key @> 'null' AS has_null, row_number() OVER () AS place
-              FROM cfdb._take_entries(f, 'row', at_commit) GROUP BY key) taken
-        GROUP BY has_null, place / 20000
+                     key @> 'null' AS has_null, row_number() OVER (ORDER BY key) AS nth
+              FROM (SELECT * FROM unnest(entries)
+                    UNION ALL SELECT * FROM cfdb._take_entries(f, 'row', false) WHERE NOT at_commit) taken
+              GROUP BY key) numbered
+        GROUP BY nth / 20000, has_null ORDER BY nth / 20000
     LOOP
         IF at_commit AND cfdb._is_slow_to_find(f, f.keys, batch.has_null) THEN
             INSERT INTO cfdb._inbox SELECT follow, kind, key, true, logged_at, inserted_at FROM unnest(batch.entries);
@@ -117,6 +135,13 @@ BEGIN
         END IF;
     END LOOP;
 END $$;
+
+-- Whether the table has changed in a way that fires no trigger.
+CREATE OR REPLACE FUNCTION cfdb._changed_unseen(f cfdb._follows) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT f.comparisons IS DISTINCT FROM cfdb._comparisons(f)
+        OR f.layout IS DISTINCT FROM (SELECT layout FROM cfdb._follow_health WHERE follow = f.follow)
+$$;
 
 -- Brings one follow up to date. If its table cannot be read any more, `status` says why and the
 -- entries are dropped; once it can, all of it is read again. So it is after a change that fires no
@@ -135,14 +160,16 @@ BEGIN
         PERFORM cfdb._clear_entries(f);
         reread := true;
     ELSIF NOT at_commit THEN
-        reread := f.comparisons IS DISTINCT FROM cfdb._comparisons(f)
-               OR f.layout IS DISTINCT FROM (SELECT layout FROM cfdb._follow_health WHERE follow = f.follow);
+        reread := cfdb._changed_unseen(f);
     END IF;
     IF reread THEN
         UPDATE cfdb._follows SET shape = current_shape, comparisons = cfdb._comparisons(f), problem = NULL
         WHERE follow = f.follow RETURNING * INTO f;
         PERFORM cfdb._read_rows(f, '{}');
         INSERT INTO cfdb._inbox (follow, kind) VALUES (f.follow, 'table');
+    END IF;
+    IF NOT (at_commit OR cfdb._has_reader(f)) THEN
+        PERFORM cfdb._create_reader(f);
     END IF;
     PERFORM cfdb._apply_entries(f, at_commit);
     SELECT max(logged_at) INTO departed FROM cfdb._departures WHERE follow = f.follow;
@@ -160,7 +187,7 @@ EXCEPTION
 END $$;
 
 -- Applies what followed tables have logged. It runs as the owner, who wrote the filters, whoever
--- calls it. Needs the upkeep lock.
+-- calls it. Outside a commit it needs the upkeep lock.
 CREATE OR REPLACE FUNCTION cfdb._apply_inbox() RETURNS void
 LANGUAGE plpgsql @definer@ @by_index@ AS $$
 DECLARE
@@ -168,16 +195,29 @@ DECLARE
     f cfdb._follows;
 BEGIN
     IF at_commit THEN
-        PERFORM FROM cfdb._inbox WHERE deferred = false LIMIT 1;
-        IF NOT FOUND THEN
+        IF NOT cfdb._take_turn() THEN
             RETURN;
         END IF;
+    ELSE
+        UPDATE cfdb._follows SET expired_before = kept_from FROM cfdb._retention, cfdb.settings
+        WHERE kind IS NOT NULL AND event_retention IS NOT NULL AND kept_from > coalesce(expired_before, '-infinity');
+        -- The lock would keep commits from applying their rows for as long as the caller's other work takes.
+        IF NOT EXISTS (SELECT FROM cfdb._inbox WHERE deferred IN (false, true)) AND NOT EXISTS (
+            SELECT FROM cfdb._follows known
+            WHERE NOT ended AND (problem IS NOT NULL OR shape IS DISTINCT FROM cfdb._shape(known)
+                                 OR cfdb._changed_unseen(known) OR NOT cfdb._has_reader(known)
+                                 OR follow IN (SELECT follow FROM cfdb._departures))
+        ) THEN
+            RETURN;
+        END IF;
+        PERFORM cfdb._lock_mirror();
     END IF;
     PERFORM cfdb._apply_notes(at_commit);
     FOR f IN
         SELECT * FROM cfdb._follows known
         WHERE NOT ended AND (NOT at_commit OR EXISTS (
-            SELECT FROM cfdb._inbox WHERE deferred = false AND follow = known.follow OFFSET 0))
+            SELECT FROM cfdb._inbox WHERE deferred = false AND follow = known.follow OFFSET 0)
+            OR current_setting('cfdb_@schema_key@.held_' || follow, true) <> '')
         ORDER BY follow
     LOOP
         PERFORM cfdb._catch_up(f, at_commit);

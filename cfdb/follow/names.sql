@@ -20,21 +20,45 @@ BEGIN
     RETURN relation;
 END $$;
 
--- A column as [1 for the table or 2 for its parent, name]. The table's own comes first; "parent.name"
--- chooses the other.
+-- A column as [1 for the table or 2 for its parent, name], or null. The table's own comes first;
+-- "parent.name" chooses the other.
+CREATE OR REPLACE FUNCTION cfdb._column_named(tables regclass[], name text) RETURNS jsonb
+LANGUAGE sql STABLE AS $$
+    SELECT jsonb_build_array(place, attname)
+    FROM unnest(tables) WITH ORDINALITY listed (relation, place)
+    JOIN pg_class ON oid = relation JOIN pg_attribute ON attrelid = relation
+    WHERE attnum > 0 AND NOT attisdropped AND name IN (attname::text, relname || '.' || attname)
+    ORDER BY place LIMIT 1
+$$;
+
 CREATE OR REPLACE FUNCTION cfdb._find_column(tables regclass[], name text, role text) RETURNS jsonb
 LANGUAGE sql STABLE AS $$
     SELECT coalesce(
-        (SELECT jsonb_build_array(place, attname)
-         FROM unnest(tables) WITH ORDINALITY listed (relation, place)
-         JOIN pg_class ON oid = relation JOIN pg_attribute ON attrelid = relation
-         WHERE attnum > 0 AND NOT attisdropped AND name IN (attname::text, relname || '.' || attname)
-         ORDER BY place LIMIT 1),
+        cfdb._column_named(tables, name),
         to_jsonb(cfdb._refuse(format(
             '%s must name a column of %s (%s), not %L', role, array_to_string(tables, ' or '),
             (SELECT string_agg(attname, ', ' ORDER BY attrelid, attnum) FROM pg_attribute
              WHERE attrelid = ANY (tables) AND attnum > 0 AND NOT attisdropped), name))))
 $$;
+
+-- The kind of all rows, or the empty string if `kind` means a column. Single quotes mean that it does not.
+CREATE OR REPLACE FUNCTION cfdb._constant_kind(tables regclass[], kind text) RETURNS text
+LANGUAGE sql STABLE STRICT AS $$
+    SELECT CASE WHEN cfdb._column_named(tables, kind) IS NOT NULL
+                     OR EXISTS (SELECT FROM pg_class WHERE oid = ANY (tables) AND kind ^@ (relname || '.')) THEN ''
+                ELSE cfdb._checked_id(coalesce(substring(kind FROM '^''(.*)''$'), kind), 'kind') END
+$$;
+
+-- One name, or a list with or without an array's braces, as {"role 01": name, ...}.
+CREATE OR REPLACE FUNCTION cfdb._several_columns(relation regclass, names text, role text) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT coalesce(jsonb_object_agg(role || to_char(place, '00'), name), '{}')
+            FROM unnest(CASE WHEN cfdb._column_named(ARRAY[relation], names) IS NOT NULL THEN ARRAY[names]
+                             ELSE ('{' || btrim(names, '{}') || '}')::text[] END) WITH ORDINALITY listed (name, place));
+EXCEPTION WHEN invalid_text_representation THEN
+    RETURN jsonb_build_object(role, names);  -- `_find_column` refuses it.
+END $$;
 
 CREATE OR REPLACE FUNCTION cfdb._column_names(relation regclass, numbers smallint[]) RETURNS text[]
 LANGUAGE sql STABLE AS $$

@@ -34,6 +34,7 @@ BEGIN
     m.user_id := heir;
     IF heir IS NULL THEN
         SELECT tombstone, NULL, NULL, NULL, NULL INTO m.state, m.item_id, m.rating, m.rated_at, m.fields;
+        m.born := NULL;
     END IF;
     RETURN m;
 END $$;
@@ -51,9 +52,9 @@ CREATE OR REPLACE FUNCTION cfdb._resealed(f cfdb._follows, entries cfdb._inbox[]
 RETURNS cfdb._mirror[] LANGUAGE plpgsql STABLE @by_index@ AS $$
 DECLARE
     seals cfdb._mirror[] := ARRAY(
-        SELECT m FROM unnest(entries) entry, LATERAL (
-            SELECT m FROM cfdb._mirror m WHERE key = cfdb._sealed_key(f, entry.key) AND follow = f.follow OFFSET 0) found
-        WHERE jsonb_typeof(entry.key) = 'array');
+        SELECT m FROM (SELECT cfdb._sealed_key(f, key) AS key FROM unnest(entries)
+                       WHERE jsonb_typeof(key) = 'array' OFFSET 0) entry, LATERAL (
+            SELECT m FROM cfdb._mirror m WHERE cfdb._same_key(key, entry.key) AND follow = f.follow OFFSET 0) found);
 BEGIN
     IF fresh IS NULL OR seals = '{}' AND NOT EXISTS (SELECT FROM cfdb._departures WHERE follow = f.follow) THEN
         RETURN fresh;
@@ -86,7 +87,8 @@ BEGIN
             SELECT who, heir FROM cfdb._departures
             WHERE follow = f.follow AND who = cfdb._who(f, (m).user_id) AND logged_at >= coalesce(
                 (SELECT greatest(max(seen_at), (m).seen_at) FROM cfdb._mirror
-                 WHERE key IN ((m).key, (s).key) AND follow = f.follow HAVING count(*) > 0),
+                 WHERE cfdb._indexed(key) IN (cfdb._indexed((m).key), (s).key) AND key IN ((m).key, (s).key)
+                   AND follow = f.follow HAVING count(*) > 0),
                 inserted_at, '-infinity')
             ORDER BY logged_at LIMIT 1) gone ON true
         WHERE NOT is_old);
@@ -95,6 +97,15 @@ END $$;
 CREATE OR REPLACE FUNCTION cfdb._seal_rows(places tid[], heir text, tombstone text) RETURNS void
 LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
+    -- A commit may have added an event that the deletion or merge could not yet see.
+    WITH late AS MATERIALIZED (
+        SELECT e.event_id FROM cfdb._mirror m JOIN cfdb.events e ON e.event_id = cfdb._event_id(born)
+        WHERE m.ctid = ANY (places) AND CASE tombstone WHEN 'removed' THEN e.item_id = m.item_id
+                                                       ELSE e.user_id = m.user_id END
+    ), moved AS (
+        UPDATE cfdb.events SET user_id = heir WHERE heir IS NOT NULL AND event_id = ANY (ARRAY(TABLE late))
+    )
+    DELETE FROM cfdb.events WHERE heir IS NULL AND event_id = ANY (ARRAY(TABLE late));
     WITH taken AS (
         DELETE FROM cfdb._mirror m WHERE ctid = ANY (places)
         RETURNING cfdb._sealed((SELECT f FROM cfdb._follows f WHERE follow = m.follow), m, heir, tombstone) AS sealed

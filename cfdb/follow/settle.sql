@@ -2,7 +2,7 @@
 
 CREATE OR REPLACE VIEW cfdb._used_rows AS
 SELECT follow, key, user_id, item_id, rating, rated_at, fields, seen_at FROM cfdb._mirror
-WHERE state = 'used' AND follow <> ALL (ARRAY(SELECT follow FROM cfdb._follows WHERE ended));
+WHERE state = 'used' AND born IS NULL AND follow <> ALL (ARRAY(SELECT follow FROM cfdb._follows WHERE ended));
 
 -- What these pairs' rows and direct rating make: their sum, or the latest. `rating` is null if there
 -- is none, or if the counts net out to nothing. A time in the future ranks as the time it was seen.
@@ -34,6 +34,26 @@ BEGIN
         ORDER BY implicit AND rating <= 0, least(rated_at, seen_at) DESC, key IS NULL, rated_at DESC,
                  key DESC, rating DESC
         LIMIT 1) latest ON true;
+END $$;
+
+-- Most new rows only add to a count, which needs no look at the pair's other rows. Returns false, having
+-- done nothing, if the result might then differ from what is due.
+CREATE OR REPLACE FUNCTION cfdb._add_counts(added cfdb._mirror[]) RETURNS boolean
+LANGUAGE plpgsql @by_index@ AS $$
+BEGIN
+    PERFORM cfdb._write_ratings(array_agg(rater), array_agg(rated), array_agg(count), array_agg(at), true)
+    FROM (SELECT user_id AS rater, item_id AS rated, sum(rating) AS count, max(coalesce(rated_at, seen_at)) AS at,
+                 bool_and(rating >= 1 AND rating = trunc(rating) AND (rated_at > seen_at) IS NOT TRUE) AS is_plain
+          FROM unnest(added) WHERE state = 'used' AND (SELECT feedback FROM cfdb.settings) = 'implicit'
+          GROUP BY user_id, item_id) pairs
+    HAVING bool_and(is_plain AND coalesce(
+        (SELECT rating + count <= @max_rating@ FROM cfdb.ratings WHERE user_id = rater AND item_id = rated),
+        count <= @max_rating@
+        AND NOT EXISTS (SELECT FROM cfdb._mirror WHERE user_id = rater AND item_id = rated OFFSET 0)
+        AND NOT EXISTS (SELECT FROM cfdb._direct_ratings WHERE user_id = rater AND item_id = rated OFFSET 0)
+        AND NOT EXISTS (SELECT FROM cfdb.item_aliases WHERE alias = rated OFFSET 0)
+        AND NOT EXISTS (SELECT FROM cfdb.item_aliases WHERE item_id = rated OFFSET 0)));
+    RETURN FOUND;
 END $$;
 
 -- Locks and returns these pairs' ratings, before their rows change. Where one is not what is due,
@@ -128,10 +148,12 @@ BEGIN
               GROUP BY 1) given
         WHERE NOT EXISTS (SELECT FROM cfdb.item_aliases WHERE alias = id)
     )
-    INSERT INTO cfdb.items AS stored (item_id, title, tags, available)
-    SELECT id, item.title, coalesce(item.tags, '{}'), coalesce(item.available, true)
+    INSERT INTO cfdb.items AS stored (item_id, title, tags, available, description, attributes, created_at)
+    SELECT id, item.title, coalesce(item.tags, '{}'), coalesce(item.available, true), item.description,
+           coalesce(item.attributes, '{}'), coalesce(item.created_at, now())
     FROM settled, jsonb_populate_record((SELECT kept FROM cfdb.items kept WHERE item_id = id), fields) item
     ORDER BY id
     ON CONFLICT (item_id) DO UPDATE
-    SET title = excluded.title, tags = excluded.tags, available = excluded.available;
+    SET title = excluded.title, tags = excluded.tags, available = excluded.available,
+        description = excluded.description, attributes = excluded.attributes, created_at = excluded.created_at;
 END $$;

@@ -1,5 +1,5 @@
--- Writes the query that reads a followed table. It is written afresh for each use and stored nowhere,
--- so nothing of cfdb's depends on the application's columns.
+-- Writes the query that reads a followed table. It is never stored as a view, so that nothing of
+-- cfdb's stands in the way of changing the application's columns.
 
 CREATE OR REPLACE FUNCTION cfdb._column_type(relation regclass, name text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
@@ -31,9 +31,9 @@ LANGUAGE sql STABLE AS $$
                                     ELSE (value #>> '{}')::timestamptz END
 $$;
 
-CREATE OR REPLACE FUNCTION cfdb._as_tags(value jsonb) RETURNS text[]
+CREATE OR REPLACE FUNCTION cfdb._as_tags(columns jsonb) RETURNS text[]
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT ARRAY(SELECT tag #>> '{}' FROM jsonb_path_query(value, 'lax $[*] ? (@ != null)') tag)
+    SELECT ARRAY(SELECT tag #>> '{}' FROM jsonb_path_query(columns, 'lax $[*][*] ? (@ != null)') tag)
 $$;
 
 -- The FROM clause: the table, and its parent if it has one.
@@ -53,121 +53,100 @@ BEGIN
         FROM unnest(f.links, f.parent_keys) pair (link, target) HAVING count(*) > 0), '');
 END $$;
 
--- The condition that a row's `columns` hold one of the keys in $1, which are values of `targets`.
+-- The condition that a row's `columns` hold `cfdb_key`, whose parts are values of `targets`.
 CREATE OR REPLACE FUNCTION cfdb._wanted_sql(f cfdb._follows, columns text[], relation regclass, targets text[])
 RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT format('EXISTS (SELECT FROM unnest($1) cfdb_wanted (cfdb_key) WHERE %s)', string_agg(
+    RETURN (SELECT string_agg(
                 cfdb._equals_sql(f, relation, target, format('%I.%I', f.aliases[1], name),
                                  format('(cfdb_key ->> %s)::%s', place - 1,
-                                        coalesce(cfdb._column_type(relation, target), 'text'))), ' AND '))
+                                        coalesce(cfdb._column_type(relation, target), 'text'))), ' AND ')
             FROM unnest(columns, targets) WITH ORDINALITY listed (name, target, place));
 END $$;
 
--- Gives the `_mirror` rows of the keys in $1, seen at the times in $2. With `by_scan` it also finds
--- keys that hold a null, which no index lookup does.
-CREATE OR REPLACE FUNCTION cfdb._source_sql(f cfdb._follows, by_scan boolean) RETURNS text
+CREATE OR REPLACE FUNCTION cfdb._any_wanted_sql(wanted text) RETURNS text
+LANGUAGE sql IMMUTABLE AS $$ SELECT 'EXISTS (SELECT FROM unnest($1) cfdb_wanted (cfdb_key) WHERE ' || wanted || ')' $$;
+
+CREATE OR REPLACE FUNCTION cfdb._json_sql(f cfdb._follows, role text) RETURNS text
+LANGUAGE sql STABLE AS $$ SELECT 'pg_catalog.to_jsonb(' || cfdb._column_sql(f, role) || ')' $$;
+
+-- One column that holds an object is that object.
+CREATE OR REPLACE FUNCTION cfdb._as_attributes(columns jsonb) RETURNS jsonb
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN count(*) = 1 AND bool_and(jsonb_typeof(value) = 'object') THEN jsonb_agg(value) -> 0
+                ELSE coalesce(jsonb_object_agg(key, value) FILTER (WHERE value <> 'null'), '{}') END
+    FROM jsonb_each(columns)
+$$;
+
+CREATE OR REPLACE FUNCTION cfdb._as_creation(value jsonb) RETURNS jsonb
+LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN cfdb._as_moment(value) BETWEEN @possible_times@
+                THEN jsonb_build_object('created_at', cfdb._as_moment(value)) ELSE '{}' END
+$$;
+
+-- An item's fields, as an object. The roles of several columns are "tags 01", "tags 02" and so on.
+CREATE OR REPLACE FUNCTION cfdb._item_fields_sql(f cfdb._follows) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT format('(jsonb_build_object(%s)%s)', concat_ws(', ',
+        '''title'', ' || cfdb._column_sql(f, 'title') || '::text',
+        '''description'', ' || cfdb._column_sql(f, 'description') || '::text',
+        '''available'', coalesce(cfdb._as_number(' || cfdb._json_sql(f, 'available') || ') > 0, true)',
+        '''tags'', cfdb._as_tags(jsonb_build_array('
+            || string_agg(cfdb._column_sql(f, key), ', ' ORDER BY key) FILTER (WHERE key ^@ 'tags') || '))',
+        '''attributes'', cfdb._as_attributes(jsonb_build_object('
+            || string_agg(format('%L, %s', value ->> 1, cfdb._column_sql(f, key)), ', ')
+                   FILTER (WHERE key ^@ 'attributes') || '))'),
+        ' || cfdb._as_creation(' || cfdb._json_sql(f, 'created_at') || ')')
+    FROM jsonb_each(f.columns));
+END $$;
+
+-- Gives the `_mirror` rows of the keys in $1, seen at the times in $2. It finds them by a 'lookup' each,
+-- by a 'join', by the 'place's in $3, or by a 'scan', which also finds keys that hold a null.
+CREATE OR REPLACE FUNCTION cfdb._source_sql(f cfdb._follows, way text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    child regclass := cfdb._followed_table(f.follow, 'row');
     alias text := quote_ident(f.aliases[1]);
     key text := cfdb._key_sql(alias, f.keys);
-    settings cfdb.settings := (SELECT s FROM cfdb.settings s);
-    fields text;
+    scale float8[] := (SELECT s.scale FROM cfdb.settings s WHERE NOT f.catalog AND f.kind IS NULL);
+    -- The rows of a catalog belong to the empty user, so that one index serves both kinds.
+    who text := coalesce('cfdb._as_id(' || cfdb._column_sql(f, 'user') || '::text)', $empty$''::text$empty$);
+    named text := who || ' IS NOT NULL';
+    fields text := 'NULL';
+    kind text;
+    wanted text := cfdb._wanted_sql(f, f.keys, cfdb._followed_table(f.follow, 'row'), f.keys);
 BEGIN
-    fields := concat_ws(', ',
-        '''title'', ' || cfdb._column_sql(f, 'title') || '::text',
-        '''tags'', cfdb._as_tags(pg_catalog.to_jsonb(' || cfdb._column_sql(f, 'tags') || '))',
-        '''available'', coalesce(cfdb._as_number(pg_catalog.to_jsonb(' || cfdb._column_sql(f, 'available')
-            || ')) > 0, true)');
-
+    IF f.catalog THEN
+        fields := cfdb._item_fields_sql(f);
+    ELSIF f.kind IS NOT NULL THEN
+        kind := coalesce('cfdb._as_id(' || cfdb._column_sql(f, 'kind') || '::text)', quote_literal(f.kind) || '::text');
+        fields := format('jsonb_build_array(%s%s)', kind, ', cfdb._as_id(' || cfdb._column_sql(f, 'basket') || '::text)');
+        -- A guest has no id, but a row whose parent is missing is no guest's.
+        named := format('coalesce(octet_length(%s::text), 0) <= @max_id_bytes@ AND %s IS NOT NULL%s',
+                        cfdb._column_sql(f, 'user'), kind, CASE WHEN f.columns -> 'user' ->> 0 = '2'
+                        THEN format(' AND %I.%I IS NOT NULL', f.aliases[2], f.parent_keys[1]) END);
+    END IF;
     RETURN format($query$
         SELECT array_agg((%s, key, parent,
                           CASE WHEN NOT passes THEN 'filtered'
-                               WHEN user_id IS NOT NULL AND item_id IS NOT NULL AND rating BETWEEN %L AND %L
+                               WHEN named AND item_id IS NOT NULL AND rating BETWEEN %L AND %L
                                     AND (rating = 0 OR abs(rating) >= 1e-100)
                                     AND coalesce(rated_at BETWEEN @possible_times@, true)
                                THEN 'used' ELSE 'unusable' END,
-                          user_id, item_id, rating, rated_at, fields, seen_at, NULL, NULL)::cfdb._mirror)
-        FROM (SELECT %s, %s::jsonb, (%s
-                     ) IS TRUE, %s, cfdb._as_id(%s::text), %s::float8, %s::timestamptz, %s::jsonb
-              FROM %s WHERE %s OFFSET 0) source (key, parent, passes, user_id, item_id, rating, rated_at, fields)
-        JOIN unnest($1, $2) asked (key, seen_at) USING (key)$query$,
-        f.follow,
-        coalesce(CASE WHEN NOT f.catalog THEN settings.scale[1] END, -@max_rating@),
-        coalesce(CASE WHEN NOT f.catalog THEN settings.scale[2] END, @max_rating@),
+                          user_id, item_id, rating, rated_at, fields, cfdb_seen_at, NULL, NULL, NULL)::cfdb._mirror)
+        FROM unnest($1, $2) cfdb_asked (cfdb_key, cfdb_seen_at), %s (
+              SELECT %s, %s::jsonb, (%s
+                     ) IS TRUE, %s, %s, cfdb._as_id(%s::text), %s::float8, %s::timestamptz, %s::jsonb
+              FROM %s WHERE %s OFFSET 0) source (key, parent, passes, named, user_id, item_id, rating, rated_at, fields)
+        WHERE key = cfdb_key$query$,
+        f.follow, coalesce(scale[1], -@max_rating@), coalesce(scale[2], @max_rating@),
+        CASE WHEN way = 'lookup' THEN 'LATERAL' END,
         key, CASE WHEN f.links IS NULL THEN 'NULL' ELSE cfdb._key_sql(alias, f.links) END,
-        coalesce(f.filter, 'true'),
-        -- The rows of a catalog belong to the empty user, so that one index serves both kinds.
-        coalesce('cfdb._as_id(' || cfdb._column_sql(f, 'user') || '::text)', $empty$''::text$empty$),
-        cfdb._column_sql(f, 'item'),
-        coalesce('cfdb._as_number(pg_catalog.to_jsonb(' || cfdb._column_sql(f, 'rating') || '))', '1'),
-        coalesce('cfdb._as_moment(pg_catalog.to_jsonb(' || cfdb._column_sql(f, 'at') || '))', 'NULL'),
-        CASE WHEN f.catalog THEN format('jsonb_build_object(%s)', fields) ELSE 'NULL' END,
-        cfdb._tables_sql(f),
-        CASE WHEN by_scan THEN key || ' IN (SELECT unnest($1))' ELSE cfdb._wanted_sql(f, f.keys, child, f.keys) END);
-END $$;
-
--- Changes when the mirror may be wrong though no row was written: a column's type, or the scale.
-CREATE OR REPLACE FUNCTION cfdb._shape(f cfdb._follows) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    tables regclass[] := ARRAY[cfdb._followed_table(f.follow, 'row'),
-                               CASE WHEN f.links IS NOT NULL THEN cfdb._followed_table(f.follow, 'parent') END];
-BEGIN
-    RETURN (SELECT concat_ws('; ', feedback, scale,
-                             ARRAY(SELECT cfdb._column_type(tables[1], name) FROM unnest(f.keys || f.links) name),
-                             ARRAY(SELECT cfdb._column_type(tables[(value ->> 0)::integer], value ->> 1)
-                                   FROM jsonb_each(f.columns)))
-            FROM cfdb.settings);
-END $$;
-
--- Row security raises an error here, where it would otherwise hide rows without a word.
-CREATE OR REPLACE FUNCTION cfdb._read_rows(f cfdb._follows, entries cfdb._inbox[]) RETURNS cfdb._mirror[]
-LANGUAGE plpgsql @by_scan@ @portable@ SET row_security = off SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    keys jsonb[] := ARRAY(SELECT key FROM unnest(entries));
-    times timestamptz[] := ARRAY(SELECT logged_at FROM unnest(entries));
-    query text := cfdb._source_sql(f, 'null' <@ ANY (keys));
-    rows cfdb._mirror[];
-BEGIN
-    IF f.comparisons ? 'any' AND f.filter IS NOT NULL THEN
-        PERFORM set_config('search_path', cfdb._filter_path(f), true);
-    END IF;
-    EXECUTE query INTO rows USING keys, times;
-    RETURN rows;
-END $$;
-
--- The keys of all rows, or of these parents' rows.
-CREATE OR REPLACE FUNCTION cfdb._keys(f cfdb._follows, parents jsonb[] DEFAULT NULL) RETURNS SETOF jsonb
-LANGUAGE plpgsql @by_scan@ @portable@ SET row_security = off AS $$
-BEGIN
-    RETURN QUERY EXECUTE format(
-        'SELECT DISTINCT %s FROM %s %I WHERE %s', cfdb._key_sql(quote_ident(f.aliases[1]), f.keys),
-        cfdb._followed_table(f.follow, 'row'), f.aliases[1],
-        CASE WHEN parents IS NULL THEN 'true'
-             ELSE cfdb._wanted_sql(f, f.links, cfdb._followed_table(f.follow, 'parent'), f.parent_keys) END)
-    USING parents;
-END $$;
-
-CREATE OR REPLACE FUNCTION cfdb._is_larger(relation regclass, bytes bigint) RETURNS boolean
-LANGUAGE sql AS $$
-    WITH RECURSIVE parts (part) AS (
-        SELECT relation::oid UNION SELECT inhrelid FROM pg_inherits JOIN parts ON inhparent = part)
-    SELECT sum(pg_relation_size(part)) > bytes FROM parts
-$$;
-
--- Whether finding rows by these columns means scanning a table that is too large for a commit to scan.
-CREATE OR REPLACE FUNCTION cfdb._is_slow_to_find(f cfdb._follows, columns text[], has_null boolean) RETURNS boolean
-LANGUAGE plpgsql AS $$
-DECLARE
-    child regclass := cfdb._followed_table(f.follow, 'row');
-BEGIN
-    IF NOT has_null AND EXISTS (
-        SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
-        WHERE indrelid = child AND indisvalid AND indpred IS NULL AND attname = ANY (columns)
-    ) THEN
-        RETURN false;
-    END IF;
-    RETURN cfdb._is_larger(child, 256 * 1024);
+        coalesce(f.filter, 'true'), named, who, cfdb._column_sql(f, 'item'),
+        coalesce('cfdb._as_number(' || cfdb._json_sql(f, 'rating') || ')', '1'),
+        coalesce('cfdb._as_moment(' || cfdb._json_sql(f, 'at') || ')', 'NULL'),
+        fields, cfdb._tables_sql(f),
+        CASE way WHEN 'scan' THEN key || ' IN (SELECT unnest($1))'
+                 WHEN 'place' THEN alias || '.ctid = ANY ($3)'
+                 WHEN 'lookup' THEN wanted ELSE cfdb._any_wanted_sql(wanted) END);
 END $$;

@@ -75,7 +75,7 @@ BEGIN
     IF f.comparisons ?| '{user, item}' THEN
         RETURN ARRAY(SELECT (follow, key, parent, state, cfdb._spelled('user', user_id, f.comparisons ->> 'user'),
                              cfdb._spelled('item', item_id, f.comparisons ->> 'item'), rating, rated_at, fields,
-                             seen_at, seal, sealed_value)::cfdb._mirror FROM unnest(fresh));
+                             seen_at, seal, sealed_value, born)::cfdb._mirror FROM unnest(fresh));
     END IF;
     RETURN fresh;
 END $$;

@@ -1,9 +1,20 @@
 """What is kept about the application's own tables."""
 
-from sqlalchemy import Boolean, Column, Double, Index, Integer, Text, Uuid, text
+from typing import Any
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Text, Uuid, text
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 from cfdb.schema.columns import Holds, Id, Moment, key, required, table
+
+
+def _indexed(column: str) -> Any:
+    """As `_indexed` in mirror.sql."""
+    return text(
+        f"(CASE WHEN octet_length({column}::text) < 500 THEN {column} "
+        f"ELSE jsonb_hash({column})::text::jsonb END)"
+    )
+
 
 # A followed table is found through its triggers, so `table_name` only names one that lost them.
 table(
@@ -25,6 +36,8 @@ table(
     required("salt", Uuid, "gen_random_uuid()"),
     # The mirror outlives unfollow, so that following again counts nothing twice.
     required("ended", Boolean, "false"),
+    Column("kind", Text),  # of its events, or empty if a column has it. Null if rows are no events.
+    Column("expired_before", Moment),  # the furthest that event_retention has reached
 )
 
 # What to read again: a "row", the rows of a "parent", or a whole "table". Follow 0 holds notes
@@ -40,11 +53,13 @@ table(
     required("logged_at", Moment, "clock_timestamp()"),
     Column("inserted_at", Moment),  # if the row is new
     required("unattended", Boolean, "false"),  # by its commit
+    Column("writer", BigInteger),  # the transaction and ctid of a new row that has no primary key
+    Column("place", Text),
     Index("_inbox_by_age", "deferred", "follow", "kind", "logged_at"),
 )
 
 # Each followed row as last read. Its state is "used", "filtered" or "unusable", or for a tombstone
-# "forgotten" or "removed". seals.sql explains the last two columns.
+# "forgotten" or "removed". seals.sql and events.sql explain the last three columns.
 table(
     "_mirror",
     Holds.upkept,
@@ -56,13 +71,13 @@ table(
     Column("item_id", Id),
     Column("rating", Double),
     Column("rated_at", Moment),
-    Column("fields", JSONB),
+    Column("fields", JSONB),  # an item's, or an event's [kind, basket]
     required("seen_at", Moment),
     Column("seal", Text),
     Column("sealed_value", Text),
-    # Hashes, since a key can be longer than a B-tree takes.
-    Index("_mirror_by_key", "key", postgresql_using="hash"),
-    Index("_mirror_by_parent", "parent", postgresql_using="hash"),
+    Column("born", Moment),
+    Index("_mirror_by_key", _indexed("key")),
+    Index("_mirror_by_parent", _indexed("parent"), postgresql_where=text("parent IS NOT NULL")),
     Index("_mirror_by_pair", "user_id", "item_id"),
     Index("_mirror_unusable", "follow", postgresql_where=text("state = 'unusable'")),
     Index("_mirror_sealed", "follow", postgresql_where=text("seal IS NOT NULL")),

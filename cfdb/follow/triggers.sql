@@ -32,7 +32,7 @@ END $$;
 
 -- All that the application's write does: append the row's key, which waits for no one.
 CREATE OR REPLACE FUNCTION cfdb._note_write(
-    follow integer, operation text, kind text, columns text[], old record, new record
+    follow integer, operation text, kind text, columns text[], place tid, old record, new record
 ) RETURNS void LANGUAGE plpgsql @portable@ AS $$
 DECLARE
     old_key jsonb;
@@ -66,12 +66,13 @@ BEGIN
             NULL;  -- A key column is gone. Reading the whole table will report that.
         END;
     END IF;
-    INSERT INTO cfdb._inbox (follow, kind, key, inserted_at, unattended)
+    INSERT INTO cfdb._inbox (follow, kind, key, inserted_at, unattended, writer, place)
     SELECT follow, CASE WHEN key IS NULL THEN 'table' ELSE kind END, key,
-           CASE WHEN operation = 'INSERT' THEN clock_timestamp() END, NOT attended
+           CASE WHEN operation = 'INSERT' THEN clock_timestamp() END, NOT attended,
+           CASE WHEN place IS NOT NULL THEN txid_current() END, place
     FROM (SELECT old_key WHERE operation <> 'INSERT' UNION SELECT new_key WHERE operation <> 'DELETE') keys (key);
     IF attended THEN
-        PERFORM cfdb._keep_up_at_commit();
+        PERFORM cfdb._apply_at_commit();
     END IF;
 END $$;
 
@@ -92,22 +93,76 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION cfdb._drop_triggers_sql(follow integer) RETURNS text
-LANGUAGE sql IMMUTABLE AS $$ SELECT 'DROP FUNCTION IF EXISTS ' || cfdb._trigger_function(follow) || ' CASCADE;' $$;
+LANGUAGE sql STABLE AS $$
+    SELECT format('DROP FUNCTION IF EXISTS %s, %s CASCADE;', cfdb._trigger_function(follow), cfdb._reader(follow))
+$$;
+
+-- The columns of the table (1) or its parent (2) that a follow reads. All, if its filter may take the
+-- whole row; null if a trigger cannot see one of them.
+CREATE OR REPLACE FUNCTION cfdb._used_columns(f cfdb._follows, place integer, relation regclass) RETURNS text[]
+LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN NOT bool_or(attgenerated = 'v') THEN array_agg(attname::text ORDER BY attnum) END
+    FROM pg_attribute, lower(replace(f.filter, '"', '')) filter
+    WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped AND (
+        attname = ANY (CASE place WHEN 1 THEN f.keys || f.links ELSE f.parent_keys END)
+        OR jsonb_build_array(place, attname) IN (SELECT value FROM jsonb_each(f.columns))
+        OR strpos(filter, lower(replace(attname, '"', ''))) > 0 OR strpos(filter, '.*') > 0
+        OR strpos(replace(filter, lower(f.aliases[place]) || '.', ''), lower(f.aliases[place])) > 0)
+$$;
+
+-- The trigger's short cuts for one table, which name its columns and so are planned once. An update of
+-- no used column is dropped. A key that stays, and reads the same in every session, is taken at once.
+CREATE OR REPLACE FUNCTION cfdb._short_cuts_sql(used text[], keys text[], has_primary_key boolean) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT format($sql$
+        IF TG_OP = 'UPDATE' AND %s THEN
+            RETURN NULL;
+        ELSIF (TG_OP = 'INSERT' OR TG_OP = 'UPDATE' AND %s) AND %s THEN
+            key := %s;
+        END IF;%s$sql$,
+        coalesce(same[1], 'false'), same[2],
+        (SELECT string_agg(format('pg_typeof(NEW.%I) = ANY (''{int2,int4,int8,text,varchar,uuid}''::regtype[])', name), ' AND ')
+         FROM unnest(keys) name),
+        cfdb._key_sql('NEW', keys),
+        CASE WHEN NOT has_primary_key THEN ' IF TG_OP = ''INSERT'' THEN place := NEW.ctid; END IF;' END)
+    FROM (SELECT ARRAY(
+        SELECT (SELECT 'record_image_eq(ROW(' || string_agg('OLD.' || quote_ident(name), ', ') || '), ROW('
+                       || string_agg('NEW.' || quote_ident(name), ', ') || '))' FROM unnest(names) name)
+        FROM (VALUES (used), (keys)) lists (names))) comparisons (same)
+$$;
 
 -- Reading a row can run code of its table's owner, so the function serves only the follow's own tables,
--- whoever attaches it elsewhere. It knows them by name, and looks further only if that fails.
-CREATE OR REPLACE FUNCTION cfdb._trigger_function_sql(follow integer, tables regclass[]) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT format($create$CREATE OR REPLACE FUNCTION %s RETURNS trigger LANGUAGE plpgsql @definer@ AS %L;$create$,
-        cfdb._trigger_function(follow), format($body$BEGIN
+-- whoever attaches it elsewhere. It knows them by name, and looks further only if that fails. If a column
+-- has changed, the short cuts fail, and `_note_write` does without them.
+CREATE OR REPLACE FUNCTION cfdb._trigger_function_sql(f cfdb._follows, child regclass, parent regclass, tables regclass[])
+RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('CREATE OR REPLACE FUNCTION %s RETURNS trigger LANGUAGE plpgsql '
+                  'SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS %L;',
+        cfdb._trigger_function(f.follow), format($body$DECLARE
+            key jsonb;
+            place tid;
+        BEGIN
+            BEGIN
+                IF TG_ARGV[0] = 'row' THEN %3$s ELSE %4$s END IF;
+            EXCEPTION WHEN OTHERS THEN
+                NULL;
+            END;
             IF coalesce(pg_partition_root(TG_RELID), TG_RELID::regclass)::text <> ALL (%2$L::text[]) THEN
                 IF NOT EXISTS (SELECT FROM cfdb._follow_parts WHERE follow = %1$s AND part = TG_RELID) THEN
                     RETURN NULL;
                 END IF;
             END IF;
-            PERFORM cfdb._note_write(%1$s, TG_OP, TG_ARGV[0], TG_ARGV[1]::text[], OLD, NEW);
+            IF key IS NULL OR current_setting('cfdb_@schema_key@.following', true) IS DISTINCT FROM 'noted' THEN
+                PERFORM cfdb._note_write(%1$s, TG_OP, TG_ARGV[0], TG_ARGV[1]::text[], place, OLD, NEW);
+            ELSIF NOT (TG_OP = 'INSERT' AND TG_ARGV[0] = 'row' AND place IS NULL AND cfdb._hold_key(%1$s, key)) THEN
+                INSERT INTO cfdb._inbox (follow, kind, key, inserted_at, writer, place)
+                VALUES (%1$s, TG_ARGV[0], key, CASE WHEN TG_OP = 'INSERT' THEN clock_timestamp() END,
+                        CASE WHEN place IS NOT NULL THEN txid_current() END, place);
+            END IF;
             RETURN NULL;
-        END$body$, follow, ARRAY(SELECT unnest(tables)::text ORDER BY 1)))
+        END$body$, f.follow, ARRAY(SELECT unnest(tables)::text ORDER BY 1),
+        cfdb._short_cuts_sql(cfdb._used_columns(f, 1, child), f.keys, cfdb._primary_key(child) IS NOT DISTINCT FROM f.keys),
+        CASE WHEN parent IS NOT NULL THEN cfdb._short_cuts_sql(cfdb._used_columns(f, 2, parent), f.parent_keys, true) END))
 $$;
 
 -- Row triggers, since only those also see writes made straight to a partition. They name no column
@@ -119,7 +174,7 @@ DECLARE
     routine text := cfdb._trigger_function(f.follow);
 BEGIN
     PERFORM cfdb._alter_gently(
-        cfdb._drop_triggers_sql(f.follow) || cfdb._trigger_function_sql(f.follow, array_agg(relation))
+        cfdb._drop_triggers_sql(f.follow) || cfdb._trigger_function_sql(f, child, parent, array_agg(relation))
         || string_agg(format(
                'CREATE TRIGGER %1$I AFTER INSERT OR UPDATE OR DELETE ON %3$s
                 FOR EACH ROW EXECUTE FUNCTION %4$s(%5$L, %6$L);

@@ -4,7 +4,8 @@ DECLARE
     f cfdb._follows;
 BEGIN
     FOR f IN SELECT * FROM cfdb._follows WHERE to_regprocedure(cfdb._trigger_function(follow)) IS NOT NULL LOOP
-        EXECUTE cfdb._trigger_function_sql(f.follow, ARRAY(
+        EXECUTE cfdb._trigger_function_sql(
+            f, cfdb._followed_table(f.follow, 'row'), cfdb._followed_table(f.follow, 'parent'), ARRAY(
             SELECT part::regclass FROM cfdb._follow_parts JOIN pg_class ON oid = part
             WHERE follow = f.follow AND (is_root OR NOT relispartition)));
         CONTINUE WHEN f.layout IS NOT NULL;

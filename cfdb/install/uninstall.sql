@@ -35,6 +35,6 @@ BEGIN
                   SELECT 'TYPE', string_agg('cfdb.' || name, ', ') FROM unnest(@types@) name
                   UNION ALL
                   SELECT 'FUNCTION', string_agg(oid::regprocedure::text, ', ') FROM pg_proc
-                  WHERE pronamespace = '@schema@'::regnamespace AND proname ~ '^_on_followed_write_[0-9]+$') kinds
+                  WHERE pronamespace = '@schema@'::regnamespace AND proname ~ '^_(on_followed_write|read_followed)_[0-9]+$') kinds
             WHERE targets IS NOT NULL);
 END $$;

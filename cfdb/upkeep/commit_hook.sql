@@ -12,6 +12,15 @@ BEGIN
     END IF;
 END $$;
 
+-- Asks only that this transaction's followed rows be applied when it commits.
+CREATE OR REPLACE FUNCTION cfdb._apply_at_commit() RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF current_setting('cfdb_@schema_key@.following', true) IS DISTINCT FROM 'noted' THEN
+        PERFORM set_config('cfdb_@schema_key@.following', 'noted', true), cfdb._fire_hook(false);
+    END IF;
+END $$;
+
 -- Adds to the number of rows that this transaction has logged, and returns it.
 CREATE OR REPLACE FUNCTION cfdb._count_logged(more bigint) RETURNS bigint
 LANGUAGE sql AS $$
@@ -34,27 +43,40 @@ END $$;
 -- CONSTRAINTS IMMEDIATE it is nested inside it, and the lock would be held for who knows how long.
 CREATE OR REPLACE FUNCTION cfdb._on_commit() RETURNS trigger
 LANGUAGE plpgsql @definer@ SET lock_timeout = 0 AS $$
+DECLARE
+    wrote_directly boolean := coalesce(current_setting('cfdb_@schema_key@.hooked', true) = 'on', false);
+    step text;
 BEGIN
-    IF current_setting('transaction_read_only')::boolean THEN
+    IF current_setting('transaction_read_only')::boolean
+       OR NOT wrote_directly AND current_setting('cfdb_@schema_key@.following', true) IS DISTINCT FROM 'noted' THEN
         RETURN NULL;
     ELSIF NOT NEW.second THEN
         PERFORM cfdb._fire_hook(true);
         RETURN NULL;
     END IF;
     IF pg_trigger_depth() = 1 AND coalesce(current_query(), '') !~* '[[:<:]]prepare[[:space:]]+transaction[[:>:]]' THEN
-        BEGIN
-            IF cfdb._try_upkeep_lock() THEN
-                PERFORM cfdb._stop_waiting(), cfdb._require_every_row(), cfdb._keep_up();
-            END IF;
-        EXCEPTION
-            -- A lock timeout that fires just as the lock is granted can be reported as a cancel.
-            WHEN lock_not_available OR query_canceled THEN
-                NULL;
-            WHEN OTHERS THEN
-                RAISE WARNING 'cfdb left its upkeep queued: %', SQLERRM;
-        END;
+        PERFORM set_config('cfdb_@schema_key@.hooked', 'on', true);
+        -- A failure to keep up must not undo the followed rows.
+        FOREACH step IN ARRAY ARRAY['follow', 'keep up'] LOOP
+            BEGIN
+                PERFORM cfdb._stop_waiting(), cfdb._require_every_row();
+                IF step = 'follow' THEN
+                    PERFORM cfdb._apply_inbox();
+                ELSE
+                    PERFORM cfdb._keep_up(wrote_directly);
+                END IF;
+            EXCEPTION
+                -- A lock timeout that fires just as the lock is granted can be reported as a cancel.
+                WHEN lock_not_available OR query_canceled THEN
+                    EXIT;
+                WHEN OTHERS THEN
+                    RAISE WARNING 'cfdb left its upkeep queued: %', SQLERRM;
+                    EXIT;
+            END;
+        END LOOP;
     END IF;
-    PERFORM set_config('cfdb_@schema_key@.hooked', 'off', true);
+    INSERT INTO cfdb._inbox SELECT entry.* FROM cfdb._follows f, cfdb._take_held_keys(f.follow) entry;
+    PERFORM set_config('cfdb_@schema_key@.hooked', 'off', true), set_config('cfdb_@schema_key@.following', 'off', true);
     RETURN NULL;
 END $$;
 

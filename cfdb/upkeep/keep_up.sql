@@ -3,8 +3,21 @@
 CREATE OR REPLACE FUNCTION cfdb._cheap_work(budget float8) RETURNS float8
 LANGUAGE sql IMMUTABLE AS $$ SELECT least(budget, greatest(budget / 32, 2 * cfdb._task_overhead())) $$;
 
+-- A commit of followed rows does no neighbor work, unless the data is tiny. Reads add up the log, so
+-- where there is no worker it folds the log once that is long.
+CREATE OR REPLACE FUNCTION cfdb._keep_up(wrote_directly boolean) RETURNS void
+LANGUAGE plpgsql @by_index@ AS $$
+BEGIN
+    IF wrote_directly OR cfdb._count_logged(0) <= 300
+                         AND NOT EXISTS (SELECT FROM cfdb._global_totals WHERE singleton AND n + implied > 300) THEN
+        PERFORM cfdb._spend_budget() WHERE cfdb._try_upkeep_lock();
+    ELSIF NOT EXISTS (SELECT FROM cfdb._live_worker) AND EXISTS (SELECT FROM cfdb._changes WHERE user_id > '' OFFSET 200) THEN
+        PERFORM cfdb._fold(at_commit => true) WHERE cfdb._try_upkeep_lock();
+    END IF;
+END $$;
+
 -- What one commit does within its budget: the writers' lists, then whatever is cheap.
-CREATE OR REPLACE FUNCTION cfdb._keep_up() RETURNS void
+CREATE OR REPLACE FUNCTION cfdb._spend_budget() RETURNS void
 LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     writers text[] := cfdb._fold(at_commit => true);

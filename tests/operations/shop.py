@@ -19,6 +19,11 @@ LINES = {
     "via": "orders",
     "where": "orders.status <> 'refunded'",
 }
+PURCHASES = LINES | {"rating": None, "kind": "purchase", "value": "quantity", "basket": "order_id"}
+
+
+def events(sql):
+    return sql("SELECT user_id, item_id, value FROM cfdb.events ORDER BY happened_at, seq")
 
 
 def ratings(sql, schema="cfdb"):

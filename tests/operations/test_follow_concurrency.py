@@ -91,7 +91,7 @@ def test_an_ordinary_commit_does_not_pay_for_a_backfill(rec, sql):
     sql(MANY)
     sql(REVIEW + "(98, 'a', 5)")
     assert ("98", "a") in ratings(sql)
-    assert sql("SELECT count(*) > 2000 FROM cfdb._inbox") == [(True,)]
+    assert sql("SELECT count(*) > 1500 FROM cfdb._inbox") == [(True,)]
 
 
 def test_a_commit_does_not_scan_a_large_table_without_an_index(rec, sql):
@@ -102,11 +102,14 @@ def test_a_commit_does_not_scan_a_large_table_without_an_index(rec, sql):
     )
     rec.follow("plays")
     sql("INSERT INTO plays VALUES (1, 0)")
-    assert (ratings(sql)["1", "0"], rec.status().needs_worker) == (300, True)
-    sql("CREATE INDEX ON plays (user_id); INSERT INTO plays VALUES (2, 0)")
-    assert ratings(sql)["2", "0"] == 301
-    rec.refresh()
     assert ratings(sql)["1", "0"] == 301
+    sql("INSERT INTO plays VALUES (3, 0), (4, 0)")
+    sql("DELETE FROM plays WHERE user_id = 3")
+    assert (ratings(sql)["3", "0"], rec.status().needs_worker) == (1, True)
+    sql("CREATE INDEX ON plays (user_id); DELETE FROM plays WHERE user_id = 4")
+    assert ("4", "0") not in ratings(sql)
+    rec.refresh()
+    assert ("3", "0") not in ratings(sql)
 
 
 def test_a_serializable_write_is_queued_and_a_rolled_back_one_is_not(rec, sql):

@@ -139,8 +139,17 @@ def test_the_trigger_function_serves_no_other_table(rec, sql, login):
     assert rec.status().pending == 0
 
 
-def test_a_write_commits_after_its_transaction_turns_read_only(rec, sql):
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "SET TRANSACTION READ ONLY",
+        "SET CONSTRAINTS ALL IMMEDIATE",
+        "RESET ALL",
+        f"SAVEPOINT s; {REVIEW} (3, 'a', 1); ROLLBACK TO s",
+    ],
+)
+def test_no_row_is_lost_however_its_transaction_ends(rec, sql, ending):
     rec.follow("reviews", **REVIEWS)
-    sql(f"BEGIN; {REVIEW} (1, 'a', 5); SET TRANSACTION READ ONLY; COMMIT")
+    sql(f"BEGIN; {REVIEW} (1, 'a', 5), (2, 'a', 4); {ending}; COMMIT")
     rec.refresh()
-    assert ratings(sql) == {("1", "a"): 5}
+    assert ratings(sql) == {("1", "a"): 5, ("2", "a"): 4}
