@@ -32,11 +32,12 @@ BEGIN
 END $$;
 
 -- Writing and planning the query would take most of a commit's time, so commits call a function that holds it.
+-- Its last argument gives it the type of its result, so that it depends on none of cfdb's tables.
 CREATE OR REPLACE FUNCTION cfdb._create_reader(f cfdb._follows) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     EXECUTE format(
-        'CREATE OR REPLACE FUNCTION %s(jsonb[], timestamptz[], tid[]) RETURNS cfdb._mirror[] LANGUAGE plpgsql @by_index@ AS %L',
+        'CREATE OR REPLACE FUNCTION %s(jsonb[], timestamptz[], tid[], anyelement) RETURNS anyelement LANGUAGE plpgsql @by_index@ AS %L',
         cfdb._reader(f.follow), format(
             E'%s\n#variable_conflict use_column\nBEGIN IF $3 IS NULL THEN RETURN (%s); END IF; RETURN (%s); END',
             cfdb._reader_stamp(f), cfdb._source_sql(f, 'lookup'), cfdb._source_sql(f, 'place')));
@@ -63,7 +64,7 @@ BEGIN
         PERFORM set_config('search_path', cfdb._filter_path(f), true);
     END IF;
     IF query IS NULL THEN
-        EXECUTE 'SELECT ' || cfdb._reader(f.follow) || '($1, $2, $3)' INTO rows USING keys, times, places;
+        EXECUTE 'SELECT ' || cfdb._reader(f.follow) || '($1, $2, $3, $4)' INTO rows USING keys, times, places, rows;
         RETURN rows;
     END IF;
     RETURN cfdb._run_source(query, keys, times, places);

@@ -8,7 +8,7 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT least(budget, greatest(budget / 32, 2 * cfdb
 CREATE OR REPLACE FUNCTION cfdb._keep_up(wrote_directly boolean) RETURNS void
 LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
-    IF wrote_directly OR cfdb._count_logged(0) <= 300
+    IF wrote_directly OR cfdb._count_logged(0) <= 300 AND cfdb._events_are_few()
                          AND NOT EXISTS (SELECT FROM cfdb._global_totals WHERE singleton AND n + implied > 300) THEN
         PERFORM cfdb._spend_budget() WHERE cfdb._try_upkeep_lock();
     ELSIF NOT EXISTS (SELECT FROM cfdb._live_worker) AND EXISTS (SELECT FROM cfdb._changes WHERE user_id > '' OFFSET 200) THEN
