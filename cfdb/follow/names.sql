@@ -49,11 +49,11 @@ LANGUAGE sql STABLE STRICT AS $$
                 ELSE cfdb._checked_id(coalesce(substring(kind FROM '^''(.*)''$'), kind), 'kind') END
 $$;
 
--- One name, or a list with or without an array's braces, as {"role 01": name, ...}.
+-- One name, or a list with or without an array's braces, as {"role": name, "role 02": name, ...}.
 CREATE OR REPLACE FUNCTION cfdb._several_columns(relation regclass, names text, role text) RETURNS jsonb
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT coalesce(jsonb_object_agg(role || to_char(place, '00'), name), '{}')
+    RETURN (SELECT coalesce(jsonb_object_agg(concat(role, to_char(nullif(place, 1), '00')), name), '{}')
             FROM unnest(CASE WHEN cfdb._column_named(ARRAY[relation], names) IS NOT NULL THEN ARRAY[names]
                              ELSE ('{' || btrim(names, '{}') || '}')::text[] END) WITH ORDINALITY listed (name, place));
 EXCEPTION WHEN invalid_text_representation THEN

@@ -31,9 +31,9 @@ LANGUAGE sql STABLE AS $$
                                     ELSE (value #>> '{}')::timestamptz END
 $$;
 
-CREATE OR REPLACE FUNCTION cfdb._as_tags(columns jsonb) RETURNS text[]
+CREATE OR REPLACE FUNCTION cfdb._as_tags(value jsonb) RETURNS text[]
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT ARRAY(SELECT tag #>> '{}' FROM jsonb_path_query(columns, 'lax $[*][*] ? (@ != null)') tag)
+    SELECT ARRAY(SELECT tag #>> '{}' FROM jsonb_path_query(value, 'lax $[*][*] ? (@ != null)') tag)
 $$;
 
 -- The FROM clause: the table, and its parent if it has one.
@@ -84,7 +84,7 @@ LANGUAGE sql STABLE AS $$
                 THEN jsonb_build_object('created_at', cfdb._as_moment(value)) ELSE '{}' END
 $$;
 
--- An item's fields, as an object. The roles of several columns are "tags 01", "tags 02" and so on.
+-- An item's fields, as an object. The roles of several columns are "tags", "tags 02" and so on.
 CREATE OR REPLACE FUNCTION cfdb._item_fields_sql(f cfdb._follows) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN

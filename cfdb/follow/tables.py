@@ -9,10 +9,10 @@ from cfdb.schema.columns import Holds, Id, Moment, key, required, table
 
 
 def _indexed(column: str) -> Any:
-    """As `_indexed` in mirror.sql."""
+    """As `_indexed` in mirror.sql. Alembic compares it with PostgreSQL's text, line breaks too."""
     return text(
-        f"(CASE WHEN octet_length({column}::text) < 500 THEN {column} "
-        f"ELSE jsonb_hash({column})::text::jsonb END)"
+        f"(\nCASE\nWHEN octet_length({column}::text) < 500 THEN {column}\n"
+        f"ELSE jsonb_hash({column})::text::jsonb\nEND)"
     )
 
 

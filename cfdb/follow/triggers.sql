@@ -93,8 +93,8 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION cfdb._drop_triggers_sql(follow integer) RETURNS text
-LANGUAGE sql STABLE AS $$
-    SELECT format('DROP FUNCTION IF EXISTS %s, %s CASCADE;', cfdb._trigger_function(follow), cfdb._reader(follow))
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT 'DROP FUNCTION IF EXISTS ' || cfdb._trigger_function(follow) || ', ' || cfdb._reader(follow) || ' CASCADE;'
 $$;
 
 -- The columns of the table (1) or its parent (2) that a follow reads. All, if its filter may take the
