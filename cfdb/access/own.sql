@@ -53,7 +53,11 @@ LANGUAGE sql STABLE @definer@ AS $$
 $$;
 
 CREATE OR REPLACE FUNCTION cfdb.my_rate(item_id text, rating float8) RETURNS void
-LANGUAGE sql @definer@ AS $$ SELECT cfdb.rate(cfdb._signed_in_user(), cfdb._known_item(item_id), rating) $$;
+LANGUAGE sql @definer@ AS $$
+    SELECT cfdb._refuse(format('%s is far off the scale of %s to %s', rating, low, high))
+    FROM cfdb._overview WHERE n >= 40 AND cfdb._is_far_off(rating, low, high);
+    SELECT cfdb.rate(cfdb._signed_in_user(), cfdb._known_item(item_id), rating);
+$$;
 
 CREATE OR REPLACE FUNCTION cfdb.my_unrate(item_id text) RETURNS boolean
 LANGUAGE sql @definer@ AS $$ SELECT cfdb.unrate(cfdb._signed_in_user(), item_id) $$;

@@ -1,6 +1,6 @@
 -- How a write meets the stored rating of its pair: it is added to a count, or else the later stands.
--- One with no time always does. Pairs must be distinct, and are written in key order, so that two
--- batches never deadlock.
+-- One with no time always does, and one dated now beats one dated in the future. Pairs must be
+-- distinct, and are written in key order, so that two batches never deadlock.
 CREATE OR REPLACE FUNCTION cfdb._write_ratings(
     user_ids text[], item_ids text[], ratings float8[], times timestamptz[], adds boolean, wins_ties boolean DEFAULT true
 ) RETURNS void LANGUAGE plpgsql AS $$
@@ -15,8 +15,9 @@ BEGIN
     ON CONFLICT (user_id, item_id) DO UPDATE
     SET rating = excluded.rating + CASE WHEN adds THEN stored.rating ELSE 0 END,
         rated_at = greatest(excluded.rated_at, CASE WHEN adds THEN stored.rated_at END)
-    WHERE adds OR excluded.rated_at IN (moment, CASE WHEN wins_ties THEN stored.rated_at END)
-       OR excluded.rated_at > stored.rated_at;
+    WHERE adds OR excluded.rated_at > stored.rated_at OR wins_ties AND excluded.rated_at = stored.rated_at
+       OR excluded.rated_at = moment
+       OR stored.rated_at > moment + interval '1 minute' AND excluded.rated_at - moment BETWEEN '-1 minute' AND '1 minute';
 END $$;
 
 -- Stores ratings, all or none. Within the batch, counts add up, and of equal times the last stands.

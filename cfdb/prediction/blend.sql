@@ -5,6 +5,7 @@ CREATE TYPE cfdb._predictor AS (
     damping float8,
     neighbor_damping float8,
     settled boolean,         -- whether every change is folded
+    scale float8[],          -- only while some rating is far off it
     vector float8[],
     factor_weight float8,
     user_weight float8,
@@ -20,7 +21,12 @@ BEGIN
     ELSIF r.method NOT IN (@predicting_methods@) THEN
         PERFORM cfdb._refuse(format('the %s method only ranks by relevance; predict with another', r.method));
     END IF;
-    p.mean := cfdb._typical_rating(r.mean);
+    SELECT mean, ARRAY[r.low, r.high] INTO p.mean, p.scale FROM cfdb._mean_of_the_rest WHERE mean IS NOT NULL;
+    IF FOUND THEN
+        r.ratings := ARRAY(SELECT cfdb._clipped(rating, p.scale) FROM unnest(r.ratings) rating);
+    ELSE
+        p.mean := r.mean;
+    END IF;
     SELECT damping, neighbor_damping, NOT EXISTS (SELECT FROM cfdb._changes WHERE user_id > ''),
            coalesce((SELECT cfdb._bias(count(*), sum(rating), p.mean, damping)
                      FROM unnest(r.ratings) rating HAVING count(*) > 0), 0)
@@ -53,7 +59,7 @@ RETURNS TABLE (item_bias float8, learned float8, base float8) LANGUAGE sql STABL
     FROM (SELECT bias, CASE WHEN p.vector IS NOT NULL THEN p.factor_weight * (
                            (SELECT intercept + dot FROM cfdb._factors_of(id) f, cfdb._dot(p.vector, f.vector))
                            - p.mean - p.user_bias - bias) END AS learned
-          FROM cfdb._item_bias(id, p.mean, p.damping, p.settled) OFFSET 0) parts
+          FROM cfdb._item_bias(id, p.mean, p.damping, p.settled, p.scale) OFFSET 0) parts
 $$;
 
 -- Every part of the predicted ratings of distinct `targets`, before clipping.

@@ -67,7 +67,7 @@ BEGIN
                      WHERE r.implicit OR rating > r.neutral
                      GROUP BY d ORDER BY d);
     END IF;
-    r.ratings := ARRAY(SELECT cfdb._clipped(r, rating) FROM unnest(r.ratings) rating);
+    r.ratings := ARRAY(SELECT cfdb._clipped(rating, ARRAY[r.low, r.high]) FROM unnest(r.ratings) rating);
     SELECT * INTO trained FROM cfdb._user_factors WHERE user_id = r.user_id;
     IF NOT FOUND THEN
         RETURN cfdb._fold_in(r.items, r.ratings, model.new_user_prior, model.new_user_prior,

@@ -6,9 +6,9 @@ RETURNS TABLE (item_id text, via text, contribution float8) LANGUAGE sql STABLE 
     FROM (
         SELECT theirs.item_id, sum(similarity) AS total, array_agg(id) AS ids,
                array_agg(similarity) AS similarities,
-               array_agg(theirs.rating - p.mean - rater.bias) AS residuals
+               array_agg(cfdb._clipped(theirs.rating, p.scale) - p.mean - rater.bias) AS residuals
         FROM unnest(r.neighbors, r.similarities) neighbor (id, similarity)
-        CROSS JOIN LATERAL cfdb._user_bias(neighbor.id, p.mean, p.damping, p.settled) rater
+        CROSS JOIN LATERAL cfdb._user_bias(neighbor.id, p.mean, p.damping, p.settled, p.scale) rater
         CROSS JOIN LATERAL (
             SELECT item_id, rating FROM cfdb.ratings
             WHERE cardinality(targets) <= 50 AND user_id = neighbor.id AND item_id = ANY (targets)
@@ -20,7 +20,7 @@ RETURNS TABLE (item_id text, via text, contribution float8) LANGUAGE sql STABLE 
         GROUP BY theirs.item_id
     ) voted
     CROSS JOIN LATERAL (SELECT bias, voted.ids, voted.similarities, voted.residuals
-                        FROM cfdb._item_bias(voted.item_id, p.mean, p.damping, p.settled) OFFSET 0) item
+                        FROM cfdb._item_bias(voted.item_id, p.mean, p.damping, p.settled, p.scale) OFFSET 0) item
     CROSS JOIN LATERAL unnest(item.ids, item.similarities, item.residuals) vote (id, similarity, residual)
 $$;
 

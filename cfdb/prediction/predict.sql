@@ -1,6 +1,3 @@
-CREATE OR REPLACE FUNCTION cfdb._clipped(r cfdb._request, rating float8) RETURNS float8
-LANGUAGE sql IMMUTABLE AS $$ SELECT greatest(r.low, least(r.high, rating)) $$;
-
 -- The predicted ratings of pairs, in the order given. Each user is looked at once.
 CREATE OR REPLACE FUNCTION cfdb.predict_many(
     user_ids text[], item_ids text[], method text DEFAULT 'hybrid'
@@ -24,7 +21,7 @@ BEGIN
     LOOP
         blend := cfdb._blend_rating(cfdb._user_request(cfdb._checked_id(asker.user_id, 'user_id'), o));
         FOR pair IN
-            SELECT unnest(places) AS place, cfdb._clipped(blend.r, cfdb._rounded(rating)) AS rating
+            SELECT unnest(places) AS place, cfdb._clipped(cfdb._rounded(rating), ARRAY[(blend.r).low, (blend.r).high]) AS rating
             FROM (SELECT array_agg(place) FILTER (WHERE place IS NOT NULL) AS places,
                          sum(contribution) AS rating
                   FROM (SELECT item_id, NULL AS place, contribution FROM cfdb._rating_parts(blend.r, blend.p, asker.targets)

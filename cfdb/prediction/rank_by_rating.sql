@@ -42,6 +42,6 @@ BEGIN
         targets := cfdb._contenders(blend.r, blend.p, targets, size);
     END IF;
     RETURN ARRAY(
-        SELECT (item_id, cfdb._clipped(r, rating), CASE WHEN personal THEN r.method ELSE 'baseline' END)::cfdb._ranked
+        SELECT (item_id, cfdb._clipped(rating, ARRAY[r.low, r.high]), CASE WHEN personal THEN r.method ELSE 'baseline' END)::cfdb._ranked
         FROM cfdb._predictions(blend.r, blend.p, targets) ORDER BY rating DESC, item_id LIMIT size);
 END $$;

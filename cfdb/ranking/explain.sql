@@ -31,8 +31,8 @@ BEGIN
     ), closing AS (
         SELECT extra.*
         FROM (SELECT coalesce(sum(contribution), 0) AS total FROM parts) summed,
-             LATERAL (SELECT 'clip', NULL, cfdb._clipped(r, total) - total
-                      WHERE rank_by = 'rating' AND cfdb._clipped(r, total) <> total
+             LATERAL (SELECT 'clip', NULL, cfdb._clipped(total, ARRAY[r.low, r.high]) - total
+                      WHERE rank_by = 'rating' AND cfdb._clipped(total, ARRAY[r.low, r.high]) <> total
                       UNION ALL
                       SELECT filler.* FROM cfdb._popularity(r, target),
                              LATERAL (VALUES ('popularity', NULL, share),

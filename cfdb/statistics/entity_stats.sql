@@ -13,10 +13,23 @@ FROM (
 ) parts
 GROUP BY @side@_id HAVING sum(n) > 0;
 
+CREATE OR REPLACE FUNCTION cfdb._clipped_@side@_bias(id text, mean float8, damping float8, scale float8[])
+RETURNS float8 LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT cfdb._bias(count(*), sum(cfdb._clipped(rating, scale)), mean, damping) FROM cfdb.ratings
+            WHERE @side@_id = id AND cfdb._counts_for('@side@', user_id IN (SELECT user_id FROM cfdb._set_aside))
+            HAVING count(*) > 0);
+END $$;
+
 -- One row, also for an unknown @side@, whose bias is 0. `settled` says that nothing is unfolded.
-CREATE OR REPLACE FUNCTION cfdb._@side@_bias(id text, mean float8, damping float8, settled boolean)
-RETURNS TABLE (bias float8) LANGUAGE sql STABLE AS $$
+-- Given a scale, one whose ratings are too large for it has them clipped and summed afresh.
+CREATE OR REPLACE FUNCTION cfdb._@side@_bias(
+    id text, mean float8, damping float8, settled boolean, scale float8[]
+) RETURNS TABLE (bias float8) LANGUAGE sql STABLE AS $$
     SELECT coalesce(CASE
+        WHEN scale IS NOT NULL AND (SELECT norm > sqrt(n) * greatest(-scale[1], scale[2])
+                                    FROM cfdb._@side@_totals WHERE @side@_id = id)
+        THEN cfdb._clipped_@side@_bias(id, mean, damping, scale)
         WHEN settled THEN (SELECT cfdb._bias(n - implied, CASE implied WHEN 0 THEN n * t.mean ELSE (total - implied_total)::float8 END,
                                              _@side@_bias.mean, damping)
                            FROM cfdb._@side@_totals t WHERE @side@_id = id AND n > implied)

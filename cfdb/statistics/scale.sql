@@ -37,7 +37,9 @@ BEGIN
             WHERE total >= least_total
             GROUP BY reach
         ), fences AS (
-            SELECT max(bottom - reach * (high - bottom)) AS low, min(high + reach * (high - bottom)) AS high
+            -- A few negative values beside a scale that has none are placeholders.
+            SELECT max(greatest(bottom - reach * (high - bottom), CASE WHEN low >= 0 AND reach < 5 THEN 0 END)) AS low,
+                   min(high + reach * (high - bottom)) AS high
             FROM bulk, cfdb._scale_bottom(NULL, low, high) bottom WHERE high > CASE reach WHEN 5 THEN low ELSE bottom END
         )
         SELECT ARRAY[min(rating), max(rating)] FROM levels, fences WHERE (rating BETWEEN low AND high) IS NOT FALSE);
@@ -50,15 +52,17 @@ SELECT stray.*, low, high FROM cfdb.settings, cfdb._global_totals totals,
               UNION ALL SELECT rating, n FROM cfdb._rating_levels WHERE rating > high) stray
 WHERE singleton AND feedback = 'explicit' AND scale IS NULL;
 
--- The mean that predictions start from. It leaves out ratings a whole scale's width off the scale,
--- since one of those can be large enough to move it.
-CREATE OR REPLACE FUNCTION cfdb._typical_rating(mean float8) RETURNS float8
-LANGUAGE plpgsql STABLE @by_index@ AS $$
-BEGIN
-    RETURN coalesce((
-        SELECT ((folded.total - far.total) / nullif(folded.n - far.n, 0))::float8
-        FROM cfdb._global_totals folded,
-             (SELECT sum(n) AS n, sum(n * rating::numeric) AS total FROM cfdb._stray_levels
-              WHERE rating NOT BETWEEN 2 * low - high AND 2 * high - low) far
-        WHERE singleton), mean);
-END $$;
+CREATE OR REPLACE FUNCTION cfdb._clipped(rating float8, scale float8[]) RETURNS float8
+LANGUAGE sql IMMUTABLE AS $$ SELECT greatest(scale[1], least(scale[2], rating)) $$;
+
+-- Whether a rating is a whole scale's width off the scale. One of those can move any mean that it is in.
+CREATE OR REPLACE FUNCTION cfdb._is_far_off(rating float8, low float8, high float8) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$ SELECT rating NOT BETWEEN 2 * low - high AND 2 * high - cfdb._scale_bottom(NULL, low, high) $$;
+
+-- The mean without those ratings, or null if there are none.
+CREATE OR REPLACE VIEW cfdb._mean_of_the_rest AS
+SELECT ((folded.total - far.total) / nullif(folded.n - far.n, 0))::float8 AS mean
+FROM cfdb._global_totals folded,
+     (SELECT sum(n) AS n, sum(n * rating::numeric) AS total FROM cfdb._stray_levels
+      WHERE cfdb._is_far_off(rating, low, high)) far
+WHERE singleton;

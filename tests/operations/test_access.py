@@ -183,6 +183,8 @@ def test_the_own_level_reaches_no_one_else(rec, sql, browser):
         browser(None, "SELECT cfdb.my_rate('i1', 5)")
     with pytest.raises(psycopg.DataError, match="no item"):
         browser("u1", "SELECT cfdb.my_rate('spam', 5)")
+    with pytest.raises(psycopg.DataError, match="far off"):
+        browser("u1", "SELECT cfdb.my_rate('i1', 45)")
     for statement in (
         "TABLE cfdb.ratings",
         "TABLE cfdb.events",

@@ -17,7 +17,7 @@ def lists(rec, **options):
     return [ids(rec.recommend(user, exclude=["odd"], **options)) for user in [*USERS, "stranger"]]
 
 
-@pytest.mark.parametrize("stray", [45, 10, 7, -30, 1e9])
+@pytest.mark.parametrize("stray", [45, 10, 7, -1, -30, 1e9])
 def test_a_stray_rating_leaves_lists_and_predictions_alone(open_shop, stray):
     rec = open_shop().rec
     pairs = [(user, item(1)) for user in USERS]
@@ -30,6 +30,18 @@ def test_a_stray_rating_leaves_lists_and_predictions_alone(open_shop, stray):
     assert rec.predict_many(pairs) == pytest.approx(predicted, abs=0.01)
     assert rec.status().stray_ratings == 1
     assert rec.check().ok
+
+
+@pytest.mark.parametrize("method", ["baseline", "hybrid", "user", "item"])
+def test_a_date_typed_as_a_rating_spoils_no_prediction(open_shop, method):
+    rec = open_shop().rec
+    rec.rate("u0", item(1), 5)
+    pairs = [(user, name) for user in USERS for name in (item(1), item(2))]
+    before = rec.predict_many(pairs, "baseline")
+    rec.rate("u0", item(1), 20240115)
+    rec.refresh()
+    assert rec.predict_many(pairs, "baseline") == pytest.approx(before, abs=0.01)
+    assert rec.predict_many(pairs, method).mean() == pytest.approx(before.mean(), abs=0.5)
 
 
 def test_a_stray_in_a_young_table(rec):
@@ -64,7 +76,9 @@ def test_a_write_with_no_time_always_stands(rec, sql, ahead):
     rec.rate_many([("a", name, 5, future) for name in "xy"])
     rec.rate("a", "x", 1)
     rec.rate_many([("a", "y", 1), ("a", "z", 5, future), ("a", "z", 1)])
-    assert ratings(sql) == {("a", name): 1 for name in "xyz"}
+    rec.rate("a", "w", 5, future)
+    rec.rate("a", "w", 1, datetime.now(UTC))
+    assert ratings(sql) == {("a", name): 1 for name in "wxyz"}
 
 
 @pytest.mark.parametrize("moment", ["2099-01-01", 0, "0001-06-01", "1925-01-01"])
