@@ -11,7 +11,7 @@ from cfdb.errors import (
     SchemaMismatch,
     Unavailable,
 )
-from cfdb.files.report import LoadReport
+from cfdb.files.report import EventReport, LoadReport
 from cfdb.results import CheckReport, Contribution, Neighbor, Recommendation, Status
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ __all__ = [
     "Contribution",
     "Evaluation",
     "Event",
+    "EventReport",
     "InvalidInput",
     "Item",
     "LoadReport",

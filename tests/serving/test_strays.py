@@ -36,12 +36,15 @@ def test_a_stray_rating_leaves_lists_and_predictions_alone(open_shop, stray):
 def test_a_date_typed_as_a_rating_spoils_no_prediction(open_shop, method):
     rec = open_shop().rec
     rec.rate("u0", item(1), 5)
-    pairs = [(user, name) for user in USERS for name in (item(1), item(2))]
-    before = rec.predict_many(pairs, "baseline")
+    pairs = [(user, name) for user in USERS[1:] for name in (item(2), item(3))]
+    rec.refresh()
+    before = rec.predict_many(pairs, method)
     rec.rate("u0", item(1), 20240115)
     rec.refresh()
-    assert rec.predict_many(pairs, "baseline") == pytest.approx(before, abs=0.01)
-    assert rec.predict_many(pairs, method).mean() == pytest.approx(before.mean(), abs=0.5)
+    # That user and that item do lose their neighbors, which others may have been.
+    assert abs(rec.predict_many(pairs, method) - before).mean() < (
+        0.01 if method == "baseline" else 0.2
+    )
 
 
 def test_a_stray_in_a_young_table(rec):
