@@ -11,9 +11,12 @@ BEGIN
     PERFORM cfdb._write_ratings(moved.users, moved.items, moved.ratings, moved.times, feedback = 'implicit', false)
     FROM cfdb.settings;
 
+    -- A table with a column for it keeps a hash of the id that each row was written under.
     @each table in other_feedback_tables@
     WITH taken AS (DELETE FROM cfdb.@table@ was WHERE @side@_id = source RETURNING was)
-    INSERT INTO cfdb.@table@ SELECT renamed.* FROM taken, jsonb_populate_record(was, jsonb_build_object('@side@_id', target)) renamed
+    INSERT INTO cfdb.@table@ SELECT renamed.* FROM taken, jsonb_populate_record(was, jsonb_build_object(
+        '@side@_id', target,
+        'first_@side@_hash', coalesce(to_jsonb(was) ->> 'first_@side@_hash', sha256(convert_to(source, 'UTF8'))::text))) renamed
     ON CONFLICT DO NOTHING;
     @end@
 END $$;

@@ -16,24 +16,28 @@ from cfdb.files.report import EventReport
 
 _BULK_ROWS = 20_000
 _COLUMNS = "user_id, item_id, kind, basket_id, event_id, value, happened_at"
+_PERSON = "sha256(convert_to(coalesce(user_id, ''), 'UTF8'))"
 
 _STAGE = f"""
     CREATE TEMP TABLE cfdb_staged AS SELECT {_COLUMNS} FROM cfdb.events WITH NO DATA;
     ALTER TABLE pg_temp.cfdb_staged ADD place bigint GENERATED ALWAYS AS IDENTITY"""
 
 # A row with an id is known by it. Of equal rows without one, as many are known as are stored.
+# A merged user's events are known under either id.
 _APPEND = f"""
     WITH stored AS (
-        SELECT coalesce(user_id, '') AS person, coalesce(a.item_id, e.item_id) AS item_id, kind, value,
+        SELECT person, coalesce(a.item_id, e.item_id) AS item_id, kind, value,
                happened_at, coalesce(basket_id, '') AS basket, count(*) AS n
-        FROM cfdb.events e LEFT JOIN cfdb.item_aliases a ON alias = e.item_id
-        WHERE happened_at IN (SELECT happened_at FROM pg_temp.cfdb_staged WHERE event_id IS NULL)
+        FROM cfdb.events e LEFT JOIN cfdb.item_aliases a ON alias = e.item_id,
+             LATERAL (VALUES ({_PERSON}), (nullif(first_user_hash, {_PERSON}))) ids (person)
+        WHERE person IS NOT NULL
+          AND happened_at IN (SELECT happened_at FROM pg_temp.cfdb_staged WHERE event_id IS NULL)
           AND NOT EXISTS (SELECT FROM pg_temp.cfdb_staged WHERE event_id = e.event_id)
         GROUP BY 1, 2, 3, 4, 5, 6
     ), matched AS MATERIALIZED (
         SELECT place, n >= row_number() OVER (
                    PARTITION BY happened_at, person, item_id, kind, value, basket ORDER BY place) AS known
-        FROM (SELECT *, coalesce(user_id, '') AS person, coalesce(basket_id, '') AS basket
+        FROM (SELECT *, {_PERSON} AS person, coalesce(basket_id, '') AS basket
               FROM pg_temp.cfdb_staged WHERE event_id IS NULL) given
         JOIN stored USING (happened_at, person, item_id, kind, value, basket)
     ), written AS (

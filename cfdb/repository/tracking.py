@@ -36,7 +36,11 @@ def _cannot_be_refused(value: Any) -> bool:
 
 def _records(frame: "pd.DataFrame") -> Iterable[Mapping[Any, Any]]:
     """pandas writes a missing cell as NaN, and then a column's whole numbers as floats."""
-    cells = frame.drop(columns="seq", errors="ignore").convert_dtypes().astype(object)
+    cells = (
+        frame.drop(columns=["seq", "first_user_hash"], errors="ignore")
+        .convert_dtypes()
+        .astype(object)
+    )
     return cells.where(cells.notna(), None).to_dict("records")
 
 

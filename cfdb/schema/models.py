@@ -115,6 +115,7 @@ class Event(Base):
     basket_id: Mapped[str | None] = mapped_column(Id)
     event_id: Mapped[str | None] = mapped_column(Id)
     seq: Mapped[int] = mapped_column(BigInteger, Identity())
+    first_user_hash: Mapped[bytes | None]
 
 
 class Kind(Base):

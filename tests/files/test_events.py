@@ -132,7 +132,10 @@ def test_a_source_adds_only_what_is_new(rec, sql, monkeypatch, extra, bulk_rows)
     assert sql("SELECT indexdef FROM pg_indexes WHERE tablename = 'events' ORDER BY 1") == indexes
     rec.merge_items("y", "z")
     assert rec.load_events(log, False, kind="view").skipped_for == {"already stored": 5}
-    rec.forget("b")
+    rec.merge_users("b", "c")
+    rec.merge_users("c", "account")
+    assert rec.load_events(log, False, kind="view").added == 0
+    rec.forget("account")
     assert rec.load_events(log, False, kind="view").added == 3
     rec.refresh()
     assert {row[1] for row in sql(STORED)} == {"x", "z"}
