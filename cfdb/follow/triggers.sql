@@ -7,13 +7,15 @@ CREATE OR REPLACE FUNCTION cfdb._trigger_name(follow integer, kind text) RETURNS
 LANGUAGE sql IMMUTABLE AS $$ SELECT ('cfdb_@schema_key@_' || follow::text || '_' || kind)::name $$;
 
 -- The table of a follow's 'row' or 'parent' trigger, whatever it is called by now. Null if dropped.
--- A later trigger of that name is someone else's.
+-- A later trigger of that name is someone else's. pg_trigger has no index by name or function.
 CREATE OR REPLACE FUNCTION cfdb._followed_table(follow integer, kind text) RETURNS regclass
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    routine oid := to_regprocedure(cfdb._trigger_function(follow));
 BEGIN
-    RETURN (SELECT tgrelid FROM pg_trigger
-            WHERE tgname = cfdb._trigger_name(follow, kind) AND tgparentid = 0
-              AND tgfoid = to_regprocedure(cfdb._trigger_function(follow)) ORDER BY oid LIMIT 1);
+    RETURN (SELECT tgrelid FROM pg_depend, LATERAL (SELECT * FROM pg_trigger WHERE oid = objid OFFSET 0) used
+            WHERE refclassid = 'pg_proc'::regclass AND refobjid = routine AND classid = 'pg_trigger'::regclass
+              AND tgname = cfdb._trigger_name(follow, kind) AND tgparentid = 0 ORDER BY oid LIMIT 1);
 END $$;
 
 -- The SQL for a row's key, as a JSON array.

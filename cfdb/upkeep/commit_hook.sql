@@ -45,10 +45,10 @@ CREATE OR REPLACE FUNCTION cfdb._on_commit() RETURNS trigger
 LANGUAGE plpgsql @definer@ SET lock_timeout = 0 AS $$
 DECLARE
     wrote_directly boolean := coalesce(current_setting('cfdb_@schema_key@.hooked', true) = 'on', false);
+    followed boolean := coalesce(current_setting('cfdb_@schema_key@.following', true) = 'noted', false);
     step text;
 BEGIN
-    IF current_setting('transaction_read_only')::boolean
-       OR NOT wrote_directly AND current_setting('cfdb_@schema_key@.following', true) IS DISTINCT FROM 'noted' THEN
+    IF current_setting('transaction_read_only')::boolean OR NOT (wrote_directly OR followed) THEN
         RETURN NULL;
     ELSIF NOT NEW.second THEN
         PERFORM cfdb._fire_hook(true);
@@ -75,7 +75,9 @@ BEGIN
             END;
         END LOOP;
     END IF;
-    INSERT INTO cfdb._inbox SELECT entry.* FROM cfdb._follows f, cfdb._take_held_keys(f.follow) entry;
+    IF followed THEN
+        INSERT INTO cfdb._inbox SELECT entry.* FROM cfdb._follows f, cfdb._take_held_keys(f.follow) entry;
+    END IF;
     PERFORM set_config('cfdb_@schema_key@.hooked', 'off', true), set_config('cfdb_@schema_key@.following', 'off', true);
     RETURN NULL;
 END $$;

@@ -34,7 +34,7 @@ def touched(connection, statement):
     return {table: rows - before[table] for table, rows in so_far().items()}
 
 
-def test_a_checkout_holds_its_product_rows_for_no_neighbor_work(busy, rec, sql, connect):
+def test_a_checkout_holds_its_product_rows_for_no_neighbor_work(busy, rec, sql):
     lists = (
         "SELECT xmin::text FROM cfdb._item_lists UNION ALL SELECT xmin::text FROM cfdb._user_lists"
     )
