@@ -86,8 +86,10 @@ def follow(rec, form):
     rec.migrate()
     if form == "counts":
         rec.configure(feedback="implicit")
-    kind = {"kind": "purchase"} if form == "events" else {}
-    rec.follow("lines", "customer", "product", "quantity", "placed_at", via="orders", **kind)
+        options = {"rating": "quantity"}
+    else:
+        options = {"kind": "purchase", "value": "quantity", "basket": "order_id"}
+    rec.follow("lines", "customer", "product", at="placed_at", via="orders", **options)
     rec.build()
 
 

@@ -42,7 +42,7 @@ class Allowance:
         self._per_write, self._per_second, self._overdue = per_write, per_second, overdue
         self._balance = _BURST
         self._seen = Load()
-        self._started, self._seconds = -math.inf, 0.0
+        self._started, self._seconds, self._usual = -math.inf, 0.0, 0.0
 
     def allows(self, load: Load) -> bool:
         if self._seen.at:
@@ -51,14 +51,15 @@ class Allowance:
             self._balance = min(self._balance + earned / load.slowdown, _BURST)
         self._seen = load
         waited = load.at - self._started
-        if waited > load.slowdown * max(self._overdue, _OVERDUE_REST * self._seconds):
+        if waited > load.slowdown * max(self._overdue, _OVERDUE_REST * self._usual):
             return True
         # Only a heartbeat since the last round can tell that the quiet has lasted.
         if load.quiet and not load.vacuum_held and waited > self._seconds:
             return self._balance > -_RESERVE
-        return self._balance > 0 and (self._seconds < 0.5 or waited > _REST * self._seconds)
+        return self._balance > 0 and (self._usual < 0.5 or waited > _REST * self._usual)
 
     def spend(self, size: float, started: float, seconds: float) -> None:
         # An overdue round is not paid for, or the debt would outlast the busy spell.
         self._balance = max(self._balance, -_RESERVE) - size
-        self._started, self._seconds = started, seconds
+        # One slow round, such as one that waited for a build, earns no rest.
+        self._started, self._seconds, self._usual = started, seconds, min(seconds, self._seconds)
