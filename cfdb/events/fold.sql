@@ -1,7 +1,9 @@
--- Gives these pairs the strength that their events imply, and logs it as a rating's change would be.
--- Returns whether any changed. Needs the upkeep lock.
-CREATE OR REPLACE FUNCTION cfdb._settle_pairs(user_ids text[], item_ids text[]) RETURNS boolean
+-- Gives these pairs the strength that their events imply, and folds it as a rating's change would be.
+-- Returns the users whose strengths changed. Needs the upkeep lock.
+CREATE OR REPLACE FUNCTION cfdb._settle_pairs(user_ids text[], item_ids text[], since timestamptz) RETURNS text[]
 LANGUAGE plpgsql @by_index@ AS $$
+DECLARE
+    changes cfdb._changes[];
 BEGIN
     WITH changed AS MATERIALIZED (
         SELECT pair.*, due.rating, due.liking, stored.rating AS old_rating, stored.liking AS old_liking
@@ -19,17 +21,20 @@ BEGIN
         INSERT INTO cfdb._implied_ratings SELECT user_id, item_id, rating, liking FROM changed WHERE rating IS NOT NULL
         ON CONFLICT (user_id, item_id) DO UPDATE SET rating = excluded.rating, liking = excluded.liking
     )
-    INSERT INTO cfdb._changes (user_id, item_id, rating, liking, sign)
-    SELECT user_id, item_id, old_rating, old_liking, -1 FROM changed WHERE old_rating IS NOT NULL
-    UNION ALL SELECT user_id, item_id, rating, liking, 1 FROM changed WHERE rating IS NOT NULL;
-    RETURN FOUND;
+    SELECT array_agg((user_id, item_id, part.rating, sign, false, since, part.liking)::cfdb._changes) INTO changes
+    FROM changed, LATERAL (VALUES (old_rating, old_liking, -1), (rating, liking, 1)) part (rating, liking, sign)
+    WHERE part.rating IS NOT NULL;
+    RETURN CASE WHEN changes IS NULL THEN '{}' ELSE cfdb._fold_changes('', changes) END;
 END $$;
 
 -- Empties the log of events, or `most` rows of it, into the counts of kinds and the strengths of pairs.
-CREATE OR REPLACE FUNCTION cfdb._fold_events(most bigint DEFAULT NULL) RETURNS void
+-- Returns the users whose strengths changed.
+CREATE OR REPLACE FUNCTION cfdb._fold_events(most bigint DEFAULT NULL) RETURNS text[]
 LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     batch record;
+    settled text[];
+    writers text[] := '{}';
     size bigint := coalesce(most, 100000);
     -- Writers may outpace it, and must not keep it going.
     rounds bigint := (SELECT ceil(count(*)::float8 / size) FROM (SELECT FROM cfdb._event_log WHERE user_id >= '' LIMIT most) log);
@@ -43,10 +48,14 @@ BEGIN
             ON CONFLICT (kind) DO UPDATE SET n = known.n + excluded.n
         )
         SELECT array_agg(user_id) FILTER (WHERE user_id <> '') AS users, array_agg(item_id) FILTER (WHERE user_id <> '') AS items,
-               array_agg(DISTINCT user_id) FILTER (WHERE user_id <> '') AS askers, array_agg(DISTINCT item_id) AS named
+               array_agg(DISTINCT user_id) FILTER (WHERE user_id <> '') AS askers, array_agg(DISTINCT item_id) AS named,
+               min(logged_at) AS since
         INTO batch FROM taken;
-        PERFORM cfdb._settle_pairs(batch.users, batch.items), cfdb._note_event_ids(batch.askers, batch.named);
+        settled := cfdb._settle_pairs(batch.users, batch.items, batch.since);
+        PERFORM cfdb._note_event_ids(ARRAY(SELECT unnest(batch.askers) EXCEPT SELECT unnest(settled)), batch.named);
+        writers := writers || settled;
     END LOOP;
+    RETURN writers;
 END $$;
 
 -- Events that imply no rating, such as a guest's, still name users and items, and can hide an item.
@@ -57,11 +66,10 @@ BEGIN
     INSERT INTO cfdb._notices (kind, side, id)
     SELECT 'aliased', 'item', alias FROM cfdb.item_aliases
     WHERE alias = ANY (item_ids) AND EXISTS (SELECT FROM cfdb.events WHERE item_id = alias OFFSET 0);
-    -- A new version outdates their stored lists. A logged change brings one anyway.
+    -- A new version outdates their stored lists.
     WITH stamped AS (
         UPDATE cfdb._user_totals totals SET version = (SELECT version + 1 FROM cfdb._global_totals WHERE singleton)
-        WHERE user_id = ANY (user_ids) AND NOT EXISTS (SELECT FROM cfdb._changes WHERE user_id = totals.user_id OFFSET 0)
-        RETURNING 1
+        WHERE user_id = ANY (user_ids) RETURNING 1
     )
     UPDATE cfdb._global_totals SET version = version + 1 WHERE singleton AND EXISTS (TABLE stamped);
 END $$;

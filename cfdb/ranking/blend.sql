@@ -7,19 +7,17 @@ RETURNS TABLE (item_id text, kind text, via text, contribution float8) LANGUAGE 
     @between@ UNION ALL @end@
 $$;
 
--- The same, summed by item. Each source is summed before it is weighed, which spares its thousands of
--- rows a step, and a constant `only_source` spares the call setting up the others.
+-- The same, summed by item. A constant `only_source` spares the call setting up the others.
 CREATE OR REPLACE FUNCTION cfdb._vote_totals(r cfdb._request, only_source text DEFAULT NULL)
 RETURNS TABLE (item_id text, votes float8) LANGUAGE sql STABLE AS $$
-    WITH by_source AS NOT MATERIALIZED (
+    SELECT item_id, sum(vote) FROM (
         @each source in sources@
-        SELECT item_id, total * (SELECT (r.weights -> '@source.name@')::float8) AS votes
-        FROM (SELECT item_id COLLATE "C", sum(value) AS total FROM cfdb._@source.name@_votes(r) GROUP BY 1 OFFSET 0) summed
-        WHERE coalesce(only_source = '@source.name@', true) AND r.weights -> '@source.name@' <> '0'
+        SELECT item_id COLLATE "C",
+               CASE WHEN only_source IS NULL THEN value * (SELECT (r.weights -> '@source.name@')::float8) ELSE value END AS vote
+        FROM cfdb._@source.name@_votes(r)
+        WHERE coalesce(only_source = '@source.name@', r.weights -> '@source.name@' <> '0')
         @between@ UNION ALL @end@
-    )
-    SELECT * FROM by_source WHERE only_source IS NOT NULL
-    UNION ALL SELECT item_id, sum(votes) FROM by_source WHERE only_source IS NULL GROUP BY item_id
+    ) votes GROUP BY item_id
 $$;
 
 -- Gives the sources of the request's method their weights.

@@ -3,7 +3,7 @@ CREATE OR REPLACE FUNCTION cfdb._popularity(r cfdb._request, id text) RETURNS TA
 LANGUAGE sql STABLE AS $$
     SELECT (coalesce((SELECT likes FROM cfdb._item_totals WHERE item_id = id), 0)
             + (SELECT coalesce(sum(sign), 0) FROM cfdb._changes
-               WHERE item_id = id AND cfdb._is_like(rating, liking, r.liked_from)
+               WHERE r.with_unfolded AND item_id = id AND cfdb._is_like(rating, liking, r.liked_from)
                  AND user_id NOT IN (SELECT user_id FROM cfdb._set_aside))) / r.users
     OFFSET 0
 $$;
@@ -11,14 +11,14 @@ $$;
 -- A superset of the `size` most popular items that are offered and not in `skipped`: the top of the
 -- folded counts, those with unfolded changes, and the first by id in case too few are liked at all.
 -- For a user who may have seen nearly everything, it looks only so far.
-CREATE OR REPLACE FUNCTION cfdb._filler_candidates(size integer, skipped text[], tags text[], unseen_by text)
+CREATE OR REPLACE FUNCTION cfdb._filler_candidates(r cfdb._request, size integer, skipped text[], tags text[], unseen_by text)
 RETURNS TABLE (item_id text) LANGUAGE sql STABLE AS $$
     (SELECT item_id FROM cfdb._most_liked(CASE WHEN unseen_by IS NOT NULL THEN size + 5000 END) liked
-     WHERE item_id NOT IN (SELECT unnest(skipped) UNION ALL SELECT item_id FROM cfdb._changes)
+     WHERE item_id NOT IN (SELECT unnest(skipped) UNION ALL SELECT item_id FROM cfdb._changes WHERE r.with_unfolded)
        AND EXISTS (SELECT FROM cfdb._is_offered(liked.item_id, tags, unseen_by) OFFSET 0)
      ORDER BY likes DESC, item_id LIMIT size)
     UNION ALL
-    SELECT item_id FROM cfdb._changes WHERE item_id > ''
+    SELECT item_id FROM cfdb._changes WHERE r.with_unfolded AND item_id > ''
     UNION ALL
     (SELECT item_id FROM cfdb.items
      WHERE available AND (_filler_candidates.tags IS NULL OR items.tags && _filler_candidates.tags)

@@ -57,7 +57,7 @@ BEGIN
                   SELECT unnest(o.among), 0
                   UNION ALL
                   SELECT item_id, 0 FROM cfdb._filler_candidates(
-                      size, o.exclude || ARRAY(SELECT item_id FROM voted), o.tags, o.unseen_by)
+                      r, size, o.exclude || ARRAY(SELECT item_id FROM voted), o.tags, o.unseen_by)
                   WHERE o.among IS NULL) everyone
             WHERE item_id NOT IN (SELECT unnest(o.exclude))
             GROUP BY item_id

@@ -22,6 +22,7 @@ CREATE TYPE cfdb._request AS (
     slope float8,
     liked_from float8,
     users float8,
+    with_unfolded boolean,   -- whether these figures and popularity count the changes not yet folded
     weights jsonb            -- by source; one that is not named does not run
 );
 
@@ -32,10 +33,10 @@ DECLARE
     r cfdb._request;
 BEGIN
     SELECT s.feedback = 'implicit', coalesce(o.k, s.k), seen.low, seen.high, seen.bottom, seen.high,
-           coalesce(seen.mean, (seen.low + seen.high) / 2, 0), seen.liked_from, seen.users,
+           coalesce(seen.mean, (seen.low + seen.high) / 2, 0), seen.liked_from, seen.users, seen.with_unfolded,
            cfdb._check_range(coalesce(o.k, 1), 1, s.k, 'k')
-    INTO r.implicit, r.k, r.low, r.high, r.bottom, r.top, r.mean, r.liked_from, r.users
-    FROM cfdb.settings s, cfdb._overview seen;
+    INTO r.implicit, r.k, r.low, r.high, r.bottom, r.top, r.mean, r.liked_from, r.users, r.with_unfolded
+    FROM cfdb.settings s, cfdb._overview_of(o.rank_by = 'rating' OR o.method = 'baseline') seen;
     IF (r.bottom < r.top) IS NOT TRUE THEN
         r.top := coalesce(CASE WHEN top > 0 THEN top END, greatest(r.top + 4, 5));
         r.bottom := coalesce(r.high, r.top / 5);

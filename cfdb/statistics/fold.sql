@@ -1,7 +1,8 @@
 -- Moves the logged changes into the totals and queues the neighbor work that they cause.
 -- Returns the users who wrote, latest first. Needs the upkeep lock. With `before`, it takes only the
 -- users who sort before that id; totals would be nonsense with half of a pair's changes.
-CREATE OR REPLACE FUNCTION cfdb._fold_changes(before text DEFAULT NULL) RETURNS text[]
+-- Those that are `given` need not pass through the log.
+CREATE OR REPLACE FUNCTION cfdb._fold_changes(before text DEFAULT NULL, given cfdb._changes[] DEFAULT NULL) RETURNS text[]
 LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     totals cfdb._global_totals;
@@ -24,7 +25,7 @@ BEGIN
                CASE WHEN standing THEN 0 ELSE sign END AS own,
                CASE WHEN standing OR user_id NOT IN (SELECT user_id FROM cfdb._set_aside)
                     THEN sign ELSE 0 END AS shared
-        FROM (TABLE taken UNION ALL TABLE some_taken) changes
+        FROM (TABLE taken UNION ALL TABLE some_taken UNION ALL SELECT * FROM unnest(given)) changes
     ), by_user AS (
         SELECT user_id, sum(own) AS n, sum(own * exact) AS total, sum(own * exact * exact) AS squares,
                sum(CASE WHEN liked THEN own ELSE 0 END) AS likes, sum(own * implied) AS implied,
@@ -110,8 +111,8 @@ BEGIN
     END IF;
 
     PERFORM cfdb._rescale(10000 + batch.size);
-    IF batch.event_users <> '{}' AND cfdb._settle_pairs(batch.event_users, batch.event_items) THEN
-        RETURN batch.users || cfdb._fold_changes(before);
+    IF batch.event_users <> '{}' THEN
+        RETURN batch.users || cfdb._settle_pairs(batch.event_users, batch.event_items, batch.since);
     END IF;
     RETURN batch.users;
 END $$;

@@ -112,11 +112,9 @@ BEGIN
         PERFORM cfdb._reweigh_items(ids, since);
     WHEN 'deleted' THEN
         -- Their events are gone, though the log may not have been folded that far.
-        IF (SELECT cfdb._settle_pairs(array_agg(user_id), array_agg(item_id)) FROM (
-                SELECT * FROM cfdb._implied_ratings WHERE side = 'user' AND user_id = ANY (ids)
-                LIMIT CASE WHEN pg_trigger_depth() > 0 THEN cfdb._count_logged(0) + cfdb._fold_share() END) gone) THEN
-            PERFORM cfdb._fold_changes();
-        END IF;
+        PERFORM cfdb._settle_pairs(array_agg(user_id), array_agg(item_id), since) FROM (
+            SELECT * FROM cfdb._implied_ratings WHERE side = 'user' AND user_id = ANY (ids)
+            LIMIT CASE WHEN pg_trigger_depth() > 0 THEN cfdb._count_logged(0) + cfdb._fold_share() END) gone;
         IF side = 'user' THEN
             PERFORM cfdb._drop_user_rows(ids);
             UPDATE cfdb._user_totals SET born = (SELECT version FROM cfdb._global_totals WHERE singleton)
@@ -169,15 +167,15 @@ BEGIN
             DELETE FROM cfdb._notices WHERE kind = 'all_events';
             PERFORM cfdb._recount_events();
         END IF;
-        PERFORM cfdb._fold_events();
+        writers := cfdb._fold_events();
     ELSE
         most := cfdb._count_logged(0) + cfdb._fold_share();
         IF EXISTS (SELECT FROM cfdb._event_log WHERE user_id >= '') AND cfdb._events_are_few() THEN
-            PERFORM cfdb._fold_events(300);
+            writers := cfdb._fold_events(300);
         END IF;
         SELECT user_id INTO first_left FROM cfdb._changes ORDER BY user_id LIMIT 1 OFFSET most;
     END IF;
-    writers := cfdb._fold_changes(first_left);
+    writers := cfdb._fold_changes(first_left) || writers;
     IF first_left IS NOT NULL THEN
         RETURN writers;
     END IF;
@@ -198,7 +196,7 @@ BEGIN
     FROM unnest(notices) GROUP BY kind, side;
     -- Merging what was written under an alias moves events.
     IF (NOT at_commit OR cfdb._events_are_few()) AND 'aliased' IN (SELECT kind FROM unnest(notices)) THEN
-        PERFORM cfdb._fold_events(most);
+        writers := cfdb._fold_events(most) || writers;
     END IF;
     RETURN cfdb._fold_changes() || writers || ARRAY(SELECT id FROM unnest(notices) WHERE kind = 'trust');
 END $$;

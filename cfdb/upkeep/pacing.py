@@ -10,6 +10,7 @@ _QUIET_SECONDS = 3
 _SLOWDOWN = 10  # while vacuum is held back, when every byte written makes the tables grow
 _REST = 3  # while the application writes, a round starts no sooner than this many of its lengths
 _OVERDUE_REST = 5  # nor is it overdue sooner than this many
+_FOLD_WRITES, _FOLD_SECONDS = 2000, 10
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Load:
     """The database as one heartbeat saw it."""
 
     at: float = 0.0
-    writes: int = 0  # changes of ratings so far
+    writes: int = 0  # of ratings and events so far
     last_write: float = -math.inf
     writes_a_second: float = 0.0
     vacuum_held: bool = False
@@ -34,6 +35,15 @@ class Load:
     def quiet(self) -> bool:
         return self.at - self.last_write > _QUIET_SECONDS
 
+    def fold_is_due(self, folded: "Load") -> bool:
+        """Larger batches share more of their users and items, and leave fewer dead totals."""
+        patience = 6 if self.vacuum_held else 1
+        return (
+            (self.quiet and not self.vacuum_held)
+            or abs(self.writes - folded.writes) >= patience * _FOLD_WRITES
+            or self.at - folded.at >= patience * _FOLD_SECONDS
+        )
+
 
 class Allowance:
     """A token bucket of bytes. A round cannot be split, so it runs on credit and the next waits."""
@@ -41,7 +51,7 @@ class Allowance:
     def __init__(self, per_write: float, per_second: float, overdue: float = math.inf) -> None:
         self._per_write, self._per_second, self._overdue = per_write, per_second, overdue
         self._balance = _BURST
-        self._seen = Load()
+        self._seen, self._size = Load(), 0.0
         self._started, self._seconds, self._usual = -math.inf, 0.0, 0.0
 
     def allows(self, load: Load) -> bool:
@@ -58,8 +68,12 @@ class Allowance:
             return self._balance > -_RESERVE
         return self._balance > 0 and (self._usual < 0.5 or waited > _REST * self._usual)
 
+    def skip_round(self, started: float) -> None:
+        """Another job does this one's work, which counts as a round like the last."""
+        self.spend(self._size, started, self._seconds)
+
     def spend(self, size: float, started: float, seconds: float) -> None:
         # An overdue round is not paid for, or the debt would outlast the busy spell.
-        self._balance = max(self._balance, -_RESERVE) - size
+        self._balance, self._size = max(self._balance, -_RESERVE) - size, size
         # One slow round, such as one that waited for a build, earns no rest.
         self._started, self._seconds, self._usual = started, seconds, min(seconds, self._seconds)

@@ -29,7 +29,7 @@ Connect = Callable[[], AbstractContextManager[Link]]
 _HEARTBEAT = """
     INSERT INTO cfdb._worker (expires_at) VALUES (clock_timestamp() + %s * interval '1 second')
     ON CONFLICT (singleton) DO UPDATE SET expires_at = excluded.expires_at
-    RETURNING xmin::text, coalesce((SELECT writes FROM cfdb._global_totals WHERE singleton), 0)"""
+    RETURNING xmin::text, (SELECT writes FROM cfdb._overview) + (SELECT count(*) FROM cfdb._event_log)"""
 
 # More users are waiting than writers would get through, so they stop trying for a while.
 _NOTE_OVERLOAD = """
@@ -102,10 +102,10 @@ class Worker:
         self._load = Load()
         self._beats: deque[str] = deque(maxlen=_OLD_SNAPSHOT_BEATS)  # their transaction ids
         # In bytes. A plain indexed row costs the application about 500 of WAL.
-        self._for_neighbors = Allowance(per_write=250, per_second=64e3, overdue=100)
+        self._for_neighbors = Allowance(per_write=150, per_second=32e3, overdue=105)
         self._for_models = Allowance(per_write=200, per_second=16e3, overdue=3600)
         self._for_top_lists = Allowance(per_write=100, per_second=8e3)
-        self._vacuumed = Load()
+        self._folded = self._vacuumed = Load()
         self._listed: list[Row] = []  # the last state in which every top list held
         self._unlisted: list[str] = []
 
@@ -163,18 +163,15 @@ class Worker:
     def _fold(self, link: Link) -> float:
         """Keeps the logs short and the overload known, also while the lists must wait."""
         load, since = self._load, self._vacuumed
-        waiting = link.value(_HAS_BACKLOG)
-        if waiting:
+        if waiting := load.fold_is_due(self._folded) and link.value(_HAS_BACKLOG):
+            self._folded = load
             fold(link)
             link.call(_NOTE_OVERLOAD)
         # Each vacuum writes too, so the fewer the writes, the longer it waits.
         if abs(load.writes - since.writes) * (load.at - since.at) > 10_000 and not load.vacuum_held:
             vacuum(link, _CHURNING, shrink=False)
             self._vacuumed = load
-        if not waiting:
-            return self._interval
-        # Larger batches share more of their users and items.
-        return max(self._interval, 5.0 if load.vacuum_held else 1.0)
+        return max(self._interval, 1.0) if waiting else self._interval
 
     def _watch_follows(self, link: Link) -> float:
         """A follow that has failed, or whose table changed unseen, leaves no backlog to notice."""
@@ -202,6 +199,7 @@ class Worker:
             locked = link.value(f"SELECT pg_try_advisory_xact_lock({lock_key(link.schema)}, 3)")
             if locked and builder.value(_MODEL_IS_DUE, [patience * self._rebuild_share]):
                 with _charged(self._for_models, builder, "rebuilt", logging.INFO):
+                    self._for_neighbors.skip_round(time.monotonic())
                     build(builder)
         return 5.0
 

@@ -41,6 +41,48 @@ def test_behind_an_old_snapshot_it_writes_a_tenth():
     assert len(rounds(5e6, lambda _: 4000, held=True)) <= len(rounds(5e6, lambda _: 4000)) / 9
 
 
+@pytest.mark.parametrize(
+    ("rate", "held", "folds"), [(100, False, 60), (100, True, 10), (4000, False, 600)]
+)
+def test_steady_writes_are_folded_in_batches(rate, held, folds):
+    load = folded = Load().then(1, 0, held)
+    times = []
+    for second in range(2, 602):
+        load = load.then(second, load.writes + rate, held)
+        if load.fold_is_due(folded):
+            times.append(folded := load)
+    assert len(times) == folds
+
+
+def test_the_worker_sees_writes_that_are_not_folded(rec, connect):
+    worker, queued_only = Worker(rec._link, 0.02, 0.05), connect()
+    queued_only.execute("SET default_transaction_isolation = 'repeatable read'")
+    with rec._link() as link:
+        worker._beat(link)
+        assert worker._load.quiet
+        queued_only.execute("SELECT cfdb.rate('a', 'x', 1), cfdb.track('a', 'y')")
+        worker._beat(link)
+    assert (worker._load.writes, worker._load.quiet) == (2, False)
+
+
+def test_lists_on_large_data_do_not_read_the_log(rec, sql, connect):
+    sql("""INSERT INTO cfdb.ratings (user_id, item_id, rating)
+           SELECT 'u' || n % 2000, 'i' || n % 499, 1 + n % 5 FROM generate_series(1, 20000) n""")
+    rec.refresh()
+    reads = "SELECT pg_stat_get_xact_tuples_returned(oid) FROM pg_class WHERE relname ~ '^_changes'"
+    with connect() as open_writer, open_writer.transaction():
+        open_writer.execute("SELECT cfdb.rate('new' || n, 'hit', 5) FROM generate_series(1, 500) n")
+
+        def rows_read(method):
+            before = sum(count for (count,) in open_writer.execute(reads))
+            top = open_writer.execute("SELECT * FROM cfdb.recommend('u4', 400, %s)", [method])
+            return top.fetchone()[0], sum(count for (count,) in open_writer.execute(reads)) - before
+
+        assert rows_read("hybrid")[1] < 50
+        top, rows = rows_read("baseline")
+        assert top == "hit" and rows >= 500
+
+
 def test_an_old_snapshot_is_noticed_and_so_is_its_end(rec, connect):
     worker, reader = Worker(rec._link, 0.02, 0.05), connect()
 
@@ -60,7 +102,7 @@ def test_an_old_snapshot_is_noticed_and_so_is_its_end(rec, connect):
 def test_a_worker_in_debt_only_folds(crowded, sql):
     crowded.configure(write_budget=0)
     worker = Worker(crowded._link, 0.02, 0.05)
-    worker._load = Load(at=1, last_write=1)
+    worker._load = Load(at=20, last_write=20)
     worker._for_neighbors.spend(1e9, 1, 0)
     crowded.rate("new", "i1", 5)
     with crowded._link() as link:
