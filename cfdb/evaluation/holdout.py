@@ -146,7 +146,7 @@ def _split(
         needs = {"random": "", "per-user": " by one user", "time": " made at different times"}
         raise InvalidInput(
             f"Nothing can be held out: the {plan.split} split needs two or more counted ratings"
-            f"{needs[plan.split]}. Load more ratings, or choose another split."
+            f"{needs[plan.split]}. Events are not scored. Load more ratings, or choose another split."
         )
     scratch.run("SELECT cfdb._settle_totals()")
     test = pd.DataFrame(

@@ -42,7 +42,11 @@ BEGIN
                    min(high + reach * (high - bottom)) AS high
             FROM bulk, cfdb._scale_bottom(NULL, low, high) bottom WHERE high > CASE reach WHEN 5 THEN low ELSE bottom END
         )
-        SELECT ARRAY[min(rating), max(rating)] FROM levels, fences WHERE (rating BETWEEN low AND high) IS NOT FALSE);
+        -- Beside events, the first few reviews are stars, or a lone 1 would be the top of its scale.
+        SELECT ARRAY[min(rating), CASE WHEN min(rating) > 0 AND max(rating) < 5 AND max(total) < 40
+                                        AND EXISTS (SELECT FROM cfdb._implied_ratings WHERE user_id > '')
+                                       THEN 5 ELSE max(rating) END]
+        FROM levels, fences WHERE (rating BETWEEN low AND high) IS NOT FALSE);
 END $$;
 
 -- The values outside the observed scale, which count as its nearest end.

@@ -120,6 +120,18 @@ def test_a_bad_review_counts_against_a_purchase(shop, sql):
     assert shop.check().ok
 
 
+@pytest.mark.parametrize("method", ["hybrid", "item", "user", "linear"])
+@pytest.mark.parametrize("events_first", [True, False])
+def test_a_shops_first_review_is_out_of_five(rec, method, events_first):
+    writes = [lambda: rec.track_many(visits()), lambda: rec.rate("ada", "camp0", 1)]
+    for write in writes if events_first else reversed(writes):
+        write()
+    rec.build()
+    rec.track("ada", "camp0", "purchase")
+    assert shelves(rec.recommend("ada", 3, method=method)) == {"cook"}
+    assert rec.check().ok
+
+
 def test_statistics_and_predictions_use_ratings_alone(rec, sql):
     def answers():
         views = [sql(f"TABLE cfdb.{side}_stats ORDER BY 1") for side in ("global", "user", "item")]
