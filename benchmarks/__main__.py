@@ -5,7 +5,7 @@ import sys
 
 NAMES = (
     "kernel loading serving writing guest tracking stress readers calls accuracy problems "
-    "attacks threshold scale"
+    "attacks purchases threshold scale"
 )
 
 failed = []

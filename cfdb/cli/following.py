@@ -16,7 +16,8 @@ Where = Annotated[str | None, Option(help="A SQL condition that rows must meet."
 
 def _report(opened: "Recommender") -> None:
     status = opened.status()
-    note(f"Following. cfdb holds {status.ratings:,} ratings and {status.items:,} items.")
+    held = f"{status.ratings:,} ratings, {status.events:,} events and {status.items:,} items"
+    note(f"Following. cfdb holds {held}.")
     if status.unusable_rows:
         note(f"{status.unusable_rows:,} rows cannot be used; the view unusable_rows lists them.")
     if status.follow_problem:

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from cfdb import Recommender, embedded
-from tests.operations.shop import REVIEWS, answers, ratings, some_ratings
+from tests.operations.shop import PURCHASES, REVIEWS, answers, ratings, some_ratings
 
 
 def run(program, url, *options, script=None):
@@ -23,6 +23,8 @@ def test_a_dump_restores_the_same_answers(cfdb_url, rec, sql, shop, data_only):
     rec.rate_many(some_ratings())
     rec.follow("reviews", **REVIEWS)
     sql("INSERT INTO reviews (author, sku, stars, written) VALUES (1, 'i1', 5, '2020-01-01')")
+    rec.follow("lines", **PURCHASES)
+    sql("INSERT INTO orders VALUES (1, 'u1'); INSERT INTO lines VALUES (1, 1, 'i2', 2)")
     rec.put_kind("cart", 2)
     rec.track_many([(f"u{number % 9}", f"i{number % 13}", "cart") for number in range(320)])
     rec.refresh()
@@ -37,10 +39,11 @@ def test_a_dump_restores_the_same_answers(cfdb_url, rec, sql, shop, data_only):
     assert rec.check().ok
     rec.track("u1", "i1")
     assert (
-        sql("SELECT count(DISTINCT seq) FROM cfdb.events") == [(rec.status().events,)] == [(322,)]
+        sql("SELECT count(DISTINCT seq) FROM cfdb.events") == [(rec.status().events,)] == [(323,)]
     )
-    sql("DELETE FROM reviews")
+    sql("DELETE FROM reviews; DELETE FROM lines")
     assert ("1", "i1") not in ratings(sql)
+    assert rec.status().events == 322
 
 
 def test_writes_in_the_session_of_a_restore_are_followed(cfdb_url, rec, sql, shop):

@@ -250,6 +250,17 @@ def test_the_command_line(cfdb_url, sql, login, tmp_path):
     sql(REVIEW + "(1, 'a', 5, now()), (NULL, 'a', 5, now()); INSERT INTO products VALUES ('b')")
     assert "1 rows" in cfdb("follow", "reviews", "--user=author", "--item=sku", "--rating=stars")
     assert "2 items" in cfdb("follow-items", "products", "--item=sku")
+    cfdb(
+        "follow",
+        "reviews",
+        "--user=author",
+        "--item=sku",
+        "--kind=like",
+        "--value=stars",
+        "--basket=sku",
+    )
+    assert sql("SELECT kind, value, basket_id FROM cfdb.events") == [("like", 5, "a")] * 2
+    cfdb("follow", "reviews", "--user=author", "--item=sku", "--rating=stars")
     cfdb("unfollow", "reviews")
     assert sql("SELECT table_name FROM cfdb.follows") == [("products",)]
     assert "1 ratings" in cfdb("export", str(tmp_path / "ratings.csv"))

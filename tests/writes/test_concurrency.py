@@ -170,7 +170,7 @@ BRIEF_WAIT = """
     EXECUTE FUNCTION public.brief_wait()"""
 
 
-@pytest.mark.parametrize("table", ["_commit_hooks", "_changes", "_events", "_inbox", "_queue"])
+@pytest.mark.parametrize("table", ["_commit_hooks", "_changes", "_notices", "_inbox", "_queue"])
 def test_a_brief_wait_for_a_private_table_fails_no_call(crowded, sql, table):
     sql("CREATE TABLE reviews (id serial PRIMARY KEY, author text, sku text, stars real)")
     crowded.follow("reviews", user="author", item="sku", rating="stars")
