@@ -76,6 +76,8 @@ BEGIN
         END LOOP;
     END IF;
     IF followed THEN
+        -- Nothing catches a failure here, so a table that is growing must be waited for.
+        SET LOCAL lock_timeout = 0;
         INSERT INTO cfdb._inbox SELECT entry.* FROM cfdb._follows f, cfdb._take_held_keys(f.follow) entry;
     END IF;
     PERFORM set_config('cfdb_@schema_key@.hooked', 'off', true), set_config('cfdb_@schema_key@.following', 'off', true);

@@ -12,7 +12,7 @@ from tests.writes.truth import INSERT
 
 @pytest.mark.parametrize("measure", ["cosine", "pearson", "jaccard", "agreement"])
 def test_user_lists_are_exact_on_commit_even_when_the_items_must_wait(rec, sql, measure):
-    rec.configure(k=3, similarity=measure, write_budget=200_000)
+    rec.configure(k=3, similarity=measure, write_budget=100_000)
     rec.rate_many(truth.crowd(60, 12, 0.4))
     rng = random.Random(0)
     for _ in range(4):

@@ -36,7 +36,8 @@ def test_an_old_snapshot_only_queues(crowded, sql, writer, level):
                      WHERE mode = 'SIReadLock' AND pid = %s""",
         [old.info.backend_pid],
     )
-    assert {name for (name,) in watched} <= {"cfdb.ratings", "cfdb._settings", "cfdb.item_aliases"}
+    seldom_written = {"cfdb._settings", "cfdb._levels", "cfdb._follows", "cfdb.item_aliases"}
+    assert {name for (name,) in watched} <= {"cfdb.ratings", *seldom_written}
     with pytest.raises(InvalidInput, match="READ COMMITTED"):
         Recommender(old).refresh()
     sql(INSERT, ["early", "i1", 5])
