@@ -20,7 +20,8 @@ USER = _id_patterns(
 )
 ITEM = _id_patterns(
     "item",
-    "movie|product|book|artist|song|track|film|game|article|anime|recipe|business|video|show|joke",
+    "movie|product|book|artist|song|track|film|game|article|anime|recipe|business|video|show|joke|"
+    "content",
     "iid|sku|asin|isbn|stockcode",
 )
 TITLE = ["title", "name", "(movie|book|product)title|(product|item|artist)name"]

@@ -36,7 +36,7 @@ BEGIN
            coalesce(seen.mean, (seen.low + seen.high) / 2, 0), seen.liked_from, seen.users, seen.with_unfolded,
            cfdb._check_range(coalesce(o.k, 1), 1, s.k, 'k')
     INTO r.implicit, r.k, r.low, r.high, r.bottom, r.top, r.mean, r.liked_from, r.users, r.with_unfolded
-    FROM cfdb.settings s, cfdb._overview_of(o.rank_by = 'rating' OR o.method = 'baseline') seen;
+    FROM cfdb.settings s, cfdb._overviews seen WHERE exact = (o.rank_by = 'rating' OR o.method = 'baseline');
     IF (r.bottom < r.top) IS NOT TRUE THEN
         r.top := coalesce(CASE WHEN top > 0 THEN top END, greatest(r.top + 4, 5));
         r.bottom := coalesce(r.high, r.top / 5);

@@ -1,44 +1,40 @@
--- One row: the folded totals plus the changes not yet folded, and the scale in force. Unless `exact`,
+-- The folded totals plus the changes not yet folded, and the scale in force. In the row that is not `exact`,
 -- large data does without those changes: they hardly move it, and behind an old snapshot the log is slow to read.
-CREATE OR REPLACE FUNCTION cfdb._overview_of(exact boolean)
-RETURNS TABLE (n bigint, mean float8, low float8, high float8, bottom float8, liked_from float8,
-               users bigint, version bigint, writes bigint, unfolded bigint, with_unfolded boolean)
-LANGUAGE sql STABLE AS $$
-    SELECT seen.n,
-           (seen.total / nullif(seen.n, 0))::float8,
-           coalesce(settings.scale[1], observed[1]),
-           coalesce(settings.scale[2], observed[2]),
-           cfdb._scale_bottom(settings.scale, observed[1], observed[2]),
-           cfdb._liked_from(settings.feedback, settings.scale, observed[1], observed[2]),
-           seen.users, seen.version, seen.writes, seen.unfolded, with_unfolded
-    FROM cfdb.settings, (
-        SELECT coalesce(folded.n, 0) + coalesce(pending.n, 0) AS n,
-               coalesce(folded.total, 0) + coalesce(pending.total, 0) AS total,
-               CASE WHEN pending.low IS NULL OR pending.low >= folded.low AND pending.high <= folded.high
-                    THEN ARRAY[folded.low, folded.high] ELSE cfdb._observed_range(true) END AS observed,
-               -- It only scales popularity, so a long log is searched for newcomers only if they could matter.
-               greatest(coalesce(folded.users, 0) + CASE
-                   WHEN pending.writes = 0 OR pending.writes BETWEEN 100 AND folded.users / 4 THEN 0
-                   ELSE (SELECT count(DISTINCT user_id) FROM cfdb._changes change
-                         WHERE user_id > '' AND user_id NOT IN (SELECT user_id FROM cfdb._set_aside)
-                           AND (SELECT n FROM cfdb._user_totals WHERE user_id = change.user_id) IS NULL)
-               END, 1) AS users,
-               coalesce(folded.version, 0) AS version,
-               coalesce(folded.writes, 0) + pending.writes AS writes,
-               pending.writes AS unfolded, with_unfolded
-        FROM (SELECT totals.*, exact OR coalesce(totals.n + implied, 0) < 20000 AS with_unfolded
-              FROM (SELECT) always LEFT JOIN cfdb._global_totals totals ON singleton LIMIT 1) folded,
-        LATERAL (
-            SELECT sum(sign) FILTER (WHERE rating IS NOT NULL) AS n, sum(sign * rating::numeric) AS total,
-                   min(rating) AS low, max(rating) AS high, count(*) AS writes
-            FROM (SELECT sign, CASE WHEN liking IS NULL THEN rating END AS rating FROM cfdb._changes
-                  WHERE with_unfolded AND user_id > '' AND user_id NOT IN (SELECT user_id FROM cfdb._set_aside)) changes
-        ) pending
-        OFFSET 0
-    ) seen
-$$;
+CREATE OR REPLACE VIEW cfdb._overviews AS
+SELECT seen.n,
+       (seen.total / nullif(seen.n, 0))::float8 AS mean,
+       coalesce(settings.scale[1], observed[1]) AS low,
+       coalesce(settings.scale[2], observed[2]) AS high,
+       cfdb._scale_bottom(settings.scale, observed[1], observed[2]) AS bottom,
+       cfdb._liked_from(settings.feedback, settings.scale, observed[1], observed[2]) AS liked_from,
+       seen.users, seen.version, seen.writes, seen.unfolded, with_unfolded, exact
+FROM cfdb.settings, (VALUES (true), (false)) asked (exact), LATERAL (
+    SELECT coalesce(folded.n, 0) + coalesce(pending.n, 0) AS n,
+           coalesce(folded.total, 0) + coalesce(pending.total, 0) AS total,
+           CASE WHEN pending.low IS NULL OR pending.low >= folded.low AND pending.high <= folded.high
+                THEN ARRAY[folded.low, folded.high] ELSE cfdb._observed_range(true) END AS observed,
+           -- It only scales popularity, so a long log is searched for newcomers only if they could matter.
+           greatest(coalesce(folded.users, 0) + CASE
+               WHEN pending.writes = 0 OR pending.writes BETWEEN 100 AND folded.users / 4 THEN 0
+               ELSE (SELECT count(DISTINCT user_id) FROM cfdb._changes change
+                     WHERE user_id > '' AND user_id NOT IN (SELECT user_id FROM cfdb._set_aside)
+                       AND (SELECT n FROM cfdb._user_totals WHERE user_id = change.user_id) IS NULL)
+           END, 1) AS users,
+           coalesce(folded.version, 0) AS version,
+           coalesce(folded.writes, 0) + pending.writes AS writes,
+           pending.writes AS unfolded, with_unfolded
+    FROM (SELECT totals.*, exact OR coalesce(totals.n + implied, 0) < 20000 AS with_unfolded
+          FROM (SELECT) always LEFT JOIN cfdb._global_totals totals ON singleton LIMIT 1) folded,
+    LATERAL (
+        SELECT sum(sign) FILTER (WHERE rating IS NOT NULL) AS n, sum(sign * rating::numeric) AS total,
+               min(rating) AS low, max(rating) AS high, count(*) AS writes
+        FROM (SELECT sign, CASE WHEN liking IS NULL THEN rating END AS rating FROM cfdb._changes
+              WHERE with_unfolded AND user_id > '' AND user_id NOT IN (SELECT user_id FROM cfdb._set_aside)) changes
+    ) pending
+    OFFSET 0
+) seen;
 
-CREATE OR REPLACE VIEW cfdb._overview AS SELECT * FROM cfdb._overview_of(true);
+CREATE OR REPLACE VIEW cfdb._overview AS SELECT * FROM cfdb._overviews WHERE exact;
 
 CREATE OR REPLACE VIEW cfdb.global_stats AS SELECT n, mean FROM cfdb._overview;
 

@@ -4,7 +4,7 @@ SELECT user_id, item_id, rated_at AS at FROM cfdb.ratings UNION ALL SELECT user_
 
 -- About how many there are.
 CREATE OR REPLACE VIEW cfdb._moment_count AS
-SELECT n + (SELECT coalesce(sum(n), 0)::bigint FROM cfdb._kind_totals WHERE kind > '') AS n FROM cfdb._overview_of(false);
+SELECT n + (SELECT coalesce(sum(n), 0)::bigint FROM cfdb._kind_totals WHERE kind > '') AS n FROM cfdb._overviews WHERE NOT exact;
 
 -- Whether a time can say how old something is. Programs write 0 for a time that they lack.
 CREATE OR REPLACE FUNCTION cfdb._is_real_time(moment timestamptz) RETURNS boolean

@@ -49,7 +49,7 @@ _CALM_STATE = (
 
 _CHURNING = ["_changes", "_event_log", "_inbox", "_notices", "_queue", "_commit_hooks"]
 _CHURNING += ["_global_totals", "_kind_totals", "_worker"]
-_RUSH = 1000  # writes a second, above which training would take the writers' processors
+_HEAVY_WRITES = 1000  # writes a second, above which training would take the writers' processors
 _BEAT_SECONDS = 2.0
 _OLD_SNAPSHOT_BEATS = 6
 _PARTING_SECONDS = 3
@@ -192,7 +192,7 @@ class Worker:
     def _rebuild(self, link: Link) -> float:
         if not self._for_models.allows(self._load):
             return 5.0
-        patience = max(self._load.slowdown, 4 if self._load.writes_a_second > _RUSH else 1)
+        patience = max(self._load.slowdown, 4 if self._load.writes_a_second > _HEAVY_WRITES else 1)
         # The lock's transaction only keeps a second worker from training the same model. A query with
         # parameters would leave it a snapshot, which holds back every vacuum in the database.
         with link.transaction(), self._connect() as builder:
