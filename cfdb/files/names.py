@@ -20,9 +20,8 @@ USER = _id_patterns(
 )
 ITEM = _id_patterns(
     "item",
-    "movie|product|book|artist|song|track|film|game|article|anime|recipe|business|video|show|joke|"
-    "content",
-    "iid|sku|asin|isbn|stockcode",
+    "movie|product|book|artist|song|track|film|game|article|anime|recipe|business|video|show|joke",
+    "iid|sku|asin|isbn|stockcode|contentid",
 )
 TITLE = ["title", "name", "(movie|book|product)title|(product|item|artist)name"]
 RATING = [
