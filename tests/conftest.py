@@ -54,7 +54,7 @@ def sql(connect):
 
     def run(statement, parameters=None):
         cursor = connection.execute(statement, parameters)
-        return cursor.fetchall() if cursor.description else None
+        return None if cursor.description is None else cursor.fetchall()
 
     return run
 

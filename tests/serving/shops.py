@@ -25,7 +25,7 @@ class Shop:
     def sql(self, statement, parameters=None):
         statement = statement.replace("cfdb.", f"{self.rec.schema}.")
         cursor = self.connection.execute(statement, parameters)
-        return cursor.fetchall() if cursor.description else None
+        return None if cursor.description is None else cursor.fetchall()
 
     def history(self, user):
         return dict(self.sql("SELECT item_id, rating FROM cfdb.ratings WHERE user_id = %s", [user]))

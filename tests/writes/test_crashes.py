@@ -137,7 +137,7 @@ class Server:
     def sql(self, statement, parameters=None):
         with psycopg.connect(self.url, autocommit=True) as connection:
             cursor = connection.execute(statement, parameters)
-            return cursor.fetchall() if cursor.description else None
+            return None if cursor.description is None else cursor.fetchall()
 
     def crash_and_restart(self):
         postmaster = int(Path(self.folder, "pgdata", "postmaster.pid").read_text().split()[0])
