@@ -65,7 +65,8 @@ class Writes(RuleBasedStateMachine):
         for row in rows[:3]:
             at = next(self.clock)
             (self.rec.record if self.implicit else self.rec.rate)(*row, at)
-            self.put(*row, at, merging=True)
+            if row[2] or not self.implicit:  # To record 0 is to do nothing.
+                self.put(*row, at, merging=True)
             self.matches_the_reference()
 
     @rule(rows=ROWS, level=st.sampled_from(["READ COMMITTED", "REPEATABLE READ"]))

@@ -96,7 +96,7 @@ def test_an_old_snapshot_is_noticed_and_so_is_its_end(rec, connect):
     assert not is_held_after(3)
     assert is_held_after(4)
     reader.execute("COMMIT")
-    assert not is_held_after(1)
+    truth.eventually(lambda: not is_held_after(1))  # A writer in another database holds it too.
 
 
 def test_a_worker_in_debt_only_folds(crowded, sql):
