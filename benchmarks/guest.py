@@ -9,6 +9,7 @@ second. A case is `counts` or `events`, with the worker, or with `-alone` (no wo
 
 import argparse
 import multiprocessing
+import random
 import time
 from contextlib import ExitStack
 from itertools import islice
@@ -75,6 +76,7 @@ def checkout(connection, order, lines):
 
 def trade(connection, orders, duration):
     """The median checkout, and how long all took, which is longer if the shop fell behind."""
+    time.sleep(random.random())  # Cases that run together would order in step.
     started, times = time.monotonic(), []
     for number, order in enumerate(islice(orders, duration * ORDERS_A_SECOND)):
         time.sleep(max(started + number / ORDERS_A_SECOND - time.monotonic(), 0))
@@ -99,19 +101,21 @@ def list_time(rec, users):
     return np.median(milliseconds(lambda user: rec.recommend(user, k=k), users))
 
 
-def measure(case, duration):
+def measure(case, duration, barrier):
     form, _, way = case.partition("-")
     with stock_server(), connect() as connection, Recommender() as rec, ExitStack() as stack:
         orders, users = open_shop(connection)
         if form != "plain":
             follow(rec, form)
         connection.execute("VACUUM ANALYZE")
+        barrier.wait(900)  # Another case's first build would slow this one's checkouts.
         ages = stack.enter_context(worker(rec)) if form != "plain" and way != "alone" else []
         if way == "snapshot":
             before = {"size before": megabytes(rec.schema), "list before": list_time(rec, users)}
             reader = stack.enter_context(connect())
             reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
         connection.execute("CHECKPOINT")
+        barrier.wait(900)
         wal = wal_megabytes()
         found = trade(connection, orders, duration)
         found |= {"wal": wal_megabytes() - wal, "age": max(ages, default=0)}
@@ -133,8 +137,10 @@ def compare(case, ours, plain):
 
 
 def run(cases, duration, together):
-    runs = [(case, duration) for case in ("plain", *cases)]
-    with multiprocessing.get_context("spawn").Pool(len(runs) if together else 1) as pool:
+    context, at_once = multiprocessing.get_context("spawn"), 1 + len(cases) if together else 1
+    with context.Manager() as manager, context.Pool(at_once) as pool:
+        barrier = manager.Barrier(at_once)
+        runs = [(case, duration, barrier) for case in ("plain", *cases)]
         plain, *results = pool.starmap(measure, runs, 1)
     return [each for pair in zip(cases, results, strict=True) for each in compare(*pair, plain)]
 
