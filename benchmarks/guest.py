@@ -108,10 +108,12 @@ def measure(case, duration, barrier):
         if form != "plain":
             follow(rec, form)
         connection.execute("VACUUM ANALYZE")
-        barrier.wait(900)  # Another case's first build would slow this one's checkouts.
-        ages = stack.enter_context(worker(rec)) if form != "plain" and way != "alone" else []
+        barrier.wait(900)  # Another case's first build would slow this one.
         if way == "snapshot":
             before = {"size before": megabytes(rec.schema), "list before": list_time(rec, users)}
+        barrier.wait(900)  # So would its worker as it starts.
+        ages = stack.enter_context(worker(rec)) if form != "plain" and way != "alone" else []
+        if way == "snapshot":
             reader = stack.enter_context(connect())
             reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
         connection.execute("CHECKPOINT")
@@ -119,6 +121,7 @@ def measure(case, duration, barrier):
         wal = wal_megabytes()
         found = trade(connection, orders, duration)
         found |= {"wal": wal_megabytes() - wal, "age": max(ages, default=0)}
+        barrier.wait(900)
         if way == "snapshot":
             found |= before | {"size": megabytes(rec.schema), "list": list_time(rec, users)}
     print(case, {name: round(float(value), 2) for name, value in found.items()}, flush=True)
