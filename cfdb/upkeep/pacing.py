@@ -11,6 +11,7 @@ _SLOWDOWN = 10  # while vacuum is held back, when every byte written makes the t
 _REST = 3  # while the application writes, a round starts no sooner than this many of its lengths
 _OVERDUE_REST = 5  # nor is it overdue sooner than this many
 _FOLD_WRITES, _FOLD_SECONDS = 2000, 10
+_HEAVY_WRITES, _LONGEST_BURST = 1000, 600  # a second, and seconds
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,13 @@ class Load:
     last_write: float = -math.inf
     writes_a_second: float = 0.0
     vacuum_held: bool = False
+    last_light: float = 0.0
 
     def then(self, at: float, writes: int, vacuum_held: bool) -> "Load":
         more = abs(writes - self.writes) if self.at else 0
-        return Load(at, writes, at if more else self.last_write, more / (at - self.at), vacuum_held)
+        rate = more / (at - self.at)
+        last_light = self.last_light if rate > _HEAVY_WRITES else at
+        return Load(at, writes, at if more else self.last_write, rate, vacuum_held, last_light)
 
     @property
     def slowdown(self) -> int:
@@ -34,6 +38,11 @@ class Load:
     @property
     def quiet(self) -> bool:
         return self.at - self.last_write > _QUIET_SECONDS
+
+    @property
+    def in_burst(self) -> bool:
+        """Training would take the writers' processors, and they may soon be done."""
+        return self.writes_a_second > _HEAVY_WRITES and self.at - self.last_light < _LONGEST_BURST
 
     def fold_is_due(self, folded: "Load") -> bool:
         """Larger batches share more of their users and items, and leave fewer dead totals."""

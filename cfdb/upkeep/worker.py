@@ -49,7 +49,6 @@ _CALM_STATE = (
 
 _CHURNING = ["_changes", "_event_log", "_inbox", "_notices", "_queue", "_commit_hooks"]
 _CHURNING += ["_global_totals", "_kind_totals", "_worker"]
-_HEAVY_WRITES = 1000  # writes a second, above which training would take the writers' processors
 _BEAT_SECONDS = 2.0
 _OLD_SNAPSHOT_BEATS = 6
 _PARTING_SECONDS = 3
@@ -190,14 +189,13 @@ class Worker:
         return self._interval
 
     def _rebuild(self, link: Link) -> float:
-        if not self._for_models.allows(self._load):
+        if self._load.in_burst or not self._for_models.allows(self._load):
             return 5.0
-        patience = max(self._load.slowdown, 4 if self._load.writes_a_second > _HEAVY_WRITES else 1)
         # The lock's transaction only keeps a second worker from training the same model. A query with
         # parameters would leave it a snapshot, which holds back every vacuum in the database.
         with link.transaction(), self._connect() as builder:
             locked = link.value(f"SELECT pg_try_advisory_xact_lock({lock_key(link.schema)}, 3)")
-            if locked and builder.value(_MODEL_IS_DUE, [patience * self._rebuild_share]):
+            if locked and builder.value(_MODEL_IS_DUE, [self._load.slowdown * self._rebuild_share]):
                 with _charged(self._for_models, builder, "rebuilt", logging.INFO):
                     self._for_neighbors.skip_round(time.monotonic())
                     build(builder)

@@ -54,6 +54,14 @@ def test_steady_writes_are_folded_in_batches(rate, held, folds):
     assert len(times) == folds
 
 
+def test_training_waits_out_a_burst_but_not_for_ever():
+    load, waiting = Load(), []
+    for second in range(1, 1000):
+        load = load.then(second, load.writes + (4000 if second > 10 else 100), False)
+        waiting += [second] * load.in_burst
+    assert waiting == list(range(11, 610))
+
+
 def test_the_worker_sees_writes_that_are_not_folded(rec, connect):
     worker, queued_only = Worker(rec._link, 0.02, 0.05), connect()
     queued_only.execute("SET default_transaction_isolation = 'repeatable read'")

@@ -79,9 +79,9 @@ def test_in_overload_commits_only_log_until_the_backlog_is_gone(crowded, sql, wa
 
 @pytest.mark.parametrize(
     ("writes_a_second", "changed_share", "trains"),
-    [(900, 0.9, False), (900, 1.1, True), (1100, 3.9, False), (1100, 4.1, True)],
+    [(900, 0.9, False), (900, 1.1, True), (1100, 9, False)],
 )
-def test_in_a_rush_training_waits_for_four_times_the_share(
+def test_training_waits_for_its_share_and_for_a_burst_to_end(
     crowded, writes_a_second, changed_share, trains
 ):
     crowded.build()
