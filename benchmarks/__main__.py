@@ -4,8 +4,8 @@ import subprocess
 import sys
 
 NAMES = (
-    "kernel loading serving writing guest tracking stress readers calls accuracy problems "
-    "attacks purchases threshold scale"
+    "kernel loading serving writing guest tracking stress readers calls accuracy replay "
+    "next_item problems attacks purchases threshold scale"
 )
 
 failed = []

@@ -7,40 +7,19 @@ are slow and deterministic, so their output is kept in the folder CFDB_PEER_CACH
 """
 
 import argparse
-import json
-import os
-import subprocess
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks import datasets
-from benchmarks.harness import scratch
+from benchmarks.harness import judged, scratch
 from benchmarks.peers.ndcg import ndcg
+from benchmarks.peers.running import peer_results
 
 SEEDS = ["0", "1", "2", "time"]
 INTERPRETERS = {"ranking": "CFDB_LENSKIT_PYTHON", "rating": "CFDB_RATING_PEERS_PYTHON"}
 # The least margin over the best peer, in percent: averaged over the sets, and on any one set.
 TARGETS = {("ndcg", "random"): (3, -1), ("ndcg", "time"): (0, 0), ("rmse", "random"): (1, -0.5)}
-
-
-def peers(kind, data, seed, halves, *options):
-    with tempfile.TemporaryDirectory() as folder:
-        kept = Path(os.environ.get("CFDB_PEER_CACHE", folder)) / f"{kind}-{data.name}-{seed}.json"
-        if not kept.exists():
-            files = [Path(folder) / "train.parquet", Path(folder) / "test.parquet"]
-            for half, file in zip(halves, files, strict=True):
-                half.to_parquet(file)
-            script = Path(__file__).parent / "peers" / f"{kind}.py"
-            command = [os.environ[INTERPRETERS[kind]], script, *files, *options]
-            # The peers' interpreters take cfdb's nDCG from this checkout.
-            root = {"PYTHONPATH": str(Path(__file__).parents[1])}
-            output = subprocess.check_output(command, env=os.environ | root)
-            kept.parent.mkdir(parents=True, exist_ok=True)
-            kept.write_bytes(output)
-        return json.loads(kept.read_text())
 
 
 def served(data, train, test, predicting):
@@ -62,7 +41,9 @@ def compare(data, seed):
     ranking = ["--liked-from", str(data.liked_from), *["--implicit"] * data.implicit]
     for metric, value in ours.items():
         kind, options, sign = ("ranking", ranking, 1) if metric == "ndcg" else ("rating", [], -1)
-        theirs = peers(kind, data, seed, halves, *options)
+        theirs = peer_results(
+            f"{kind}-{data.name}-{seed}", kind, INTERPRETERS[kind], halves, *options
+        )
         best = max(theirs, key=lambda name: sign * theirs[name][metric])
         peer = theirs[best][metric]
         margin = 100 * sign * (value / peer - 1)
@@ -75,9 +56,6 @@ def compare(data, seed):
 
 
 def summarize(rows):
-    def judged(margin, target):
-        return f"{margin:+.2f}%, target {target:+g}%, {'met' if margin >= target else 'MISSED'}"
-
     results = pd.DataFrame(rows, columns=["metric", "split", "set", "ours", "peer", "margin"])
     for (metric, split), group in results.groupby(["metric", "split"]):
         on_average, on_each = TARGETS[metric, split]

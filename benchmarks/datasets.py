@@ -60,9 +60,34 @@ def load(name):
     raise ValueError(f"unknown data set {name!r}; choose from {NAMES}")
 
 
+def log(name):
+    """A set in time order: user_id, item_id, at in epoch seconds, and what else it has."""
+    return pd.read_parquet(Path(os.environ["CFDB_DATA"]) / f"{name}.parquet")
+
+
+def catalog(name):
+    """The titles and tags of a log's items, if it has any."""
+    path = Path(os.environ["CFDB_DATA"]) / f"{name}.items.parquet"
+    if not path.exists():
+        return None
+    items = pd.read_parquet(path).reindex(columns=["item_id", "title", "tags"])
+    return _catalog(items.astype({"title": "string", "tags": "string"}).fillna({"tags": ""}), "|")
+
+
+def moments(rows):
+    return pd.to_datetime(rows["at"], unit="s", utc=True)
+
+
+def events(rows):
+    """A log's rows under the columns of the table `events`."""
+    names = {"event": "kind", "quantity": "value", "basket": "basket_id"}
+    kept = rows.filter(["user_id", "item_id", *names]).rename(columns=names)
+    return kept.assign(happened_at=moments(rows))
+
+
 def purchase_lines(name):
     """One of PURCHASES: the order lines of known customers, oldest first, without returns."""
-    lines = pd.read_parquet(Path(os.environ["CFDB_DATA"]) / f"{name}.parquet")
+    lines = log(name)
     known = ~lines["user_id"].str.startswith("guest")
     return lines[known & (lines["quantity"] > 0)].sort_values("at", kind="stable")
 

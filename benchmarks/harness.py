@@ -136,6 +136,10 @@ def row(name, ours, peer, unit, target):
     return {"name": name, "ours": ours, "peer": peer, "unit": unit, "target": target}
 
 
+def judged(margin, target):
+    return f"{margin:+.2f}%, target {target:+g}%, {'met' if margin >= target else 'MISSED'}"
+
+
 def show(rows):
     for each in rows:
         ratio = each["peer"] / each["ours"]
