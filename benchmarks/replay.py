@@ -19,7 +19,7 @@ from benchmarks.harness import connect, judged, scratch
 from benchmarks.peers.replayed import BUILDS, LENGTH, gains, schedule
 from benchmarks.peers.running import peer_results
 from cfdb.evaluation.metrics import ratio
-from cfdb.evaluation.schedule import sample_cases
+from cfdb.evaluation.schedule import CASES_A_USER
 
 # Whether repeats count. Where they do not, seen items are hidden.
 SETS = {"deskdrop": False, "movietweetings-100k": False, "online_retail": False, "tmall2014": True}
@@ -43,7 +43,9 @@ def read(name, cases, seed):
     eligible = log["liked"] & (log.index >= int(BUILDS[0] * len(log)))
     if not SETS[name]:
         eligible &= ~log.duplicated(["user_id", "item_id"])
-    return log.assign(case=log.index.isin(sample_cases(log[eligible], cases, seed).index)), items
+    shuffled = log[eligible].sample(frac=1, random_state=np.random.default_rng(seed))
+    drawn = shuffled.groupby("user_id").head(CASES_A_USER)[:cases]
+    return log.assign(case=log.index.isin(drawn.index)), items
 
 
 def rivals(name, log, items, key):

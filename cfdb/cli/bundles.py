@@ -53,6 +53,8 @@ def taking(*bundles: Command | inspect.Signature) -> Callable[[Command], Command
         shared: dict[str, inspect.Parameter] = {}
         for bundle in bundles:
             shared |= (inspect.signature(bundle) if callable(bundle) else bundle).parameters
+        for parameter in own:  # A command's own form of an option stands.
+            shared.pop(parameter.name, None)
 
         @functools.wraps(command)
         def run(**given: Any) -> None:

@@ -7,17 +7,23 @@ from typing import Annotated, Any
 from typer import Option
 
 from cfdb.cli.app import app, note, recommender
-from cfdb.cli.bundles import taking
+from cfdb.cli.bundles import options_of, taking
 from cfdb.cli.output import Format, Style, show_frame
 from cfdb.errors import InvalidInput
+from cfdb.ranking.options import ListOptions
 from cfdb.sources.registry import METHODS
 
 
 def holding_out(
-    split: Annotated[str | None, Option(help="random (the default), per-user or time.")] = None,
+    split: Annotated[
+        str | None, Option(help="time, random or per-user. Default: time, if there are times.")
+    ] = None,
     test_share: Annotated[float | None, Option(help="The share held out. Default: 0.2.")] = None,
     n: Annotated[int | None, Option("-n", help="The length of the lists. Default: 10.")] = None,
     max_users: Annotated[int | None, Option(help="Users to score. Default: 1000.")] = None,
+    cases: Annotated[
+        int | None, Option(help="Moments of a replay to score. Default: 1000.")
+    ] = None,
     seed: Annotated[int | None, Option(help="Draws another split and sample.")] = None,
     liked_from: Annotated[float | None, Option(help="The least rating that is a like.")] = None,
     scratch_schema: Annotated[str | None, Option(help="An empty schema to work in.")] = None,
@@ -25,17 +31,20 @@ def holding_out(
 
 
 @app.command()
-@taking(holding_out)
+@taking(holding_out, options_of(ListOptions))
 def evaluate(
     method: Annotated[list[str] | None, Option(help="Only these methods; repeat it.")] = None,
     report: Annotated[Path | None, Option(help="Write an HTML page with plots here.")] = None,
     style: Format = Style.table,
     **options: Any,
 ) -> None:
-    """Score the methods on held-out ratings. Changes nothing."""
+    """Score the methods on held-out ratings and events. Changes nothing."""
     result = recommender().evaluate(method or METHODS, report=report, progress=True, **options)
     show_frame(result.readable() if style == Style.table else result.scores, style)
-    note(result.summary())
+    if style == Style.table and not result.comparison.empty:
+        print()
+        show_frame(result.beside_rivals(), style)
+    note(f"{result.summary()}\n{result.verdict}".strip())
     if report:
         note(f"Wrote {report}.")
 
@@ -49,7 +58,7 @@ def _grid(text: str) -> tuple[str, list[Any]]:
 
 
 @app.command()
-@taking(holding_out)
+@taking(holding_out, options_of(ListOptions))
 def tune(
     budget: Annotated[float, Option(help="Seconds to spend at most.")] = 120,
     method: Annotated[str, Option(help="The method to tune for.")] = "hybrid",

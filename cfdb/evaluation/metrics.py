@@ -33,6 +33,16 @@ def ranking_by_user(lists: pd.DataFrame, test: pd.DataFrame, n: int) -> pd.DataF
     return pd.DataFrame({"ndcg": gain, "recall": found / wanted, "precision": found / n})
 
 
+def cases_by_user(lists: pd.DataFrame, cases: pd.DataFrame, n: int) -> pd.DataFrame:
+    """Each user's mean over their cases. Both frames have the column `case`."""
+    wanted = cases.drop_duplicates(["case", "item_id"])
+    scores = ranking_by_user(
+        lists.assign(user_id=lists["case"]), wanted.assign(user_id=wanted["case"]), n
+    )
+    owners = wanted.groupby("case")["user_id"].first()
+    return scores.assign(hit=scores["recall"] > 0).groupby(owners).mean()
+
+
 def errors_by_user(predictions: Floats, test: pd.DataFrame) -> pd.DataFrame:
     errors = test["rating"] - predictions
     terms = pd.DataFrame({"tested": 1, "squared_error": errors**2, "absolute_error": errors.abs()})

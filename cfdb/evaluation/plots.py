@@ -49,6 +49,19 @@ def _title(metric: str) -> str:
     return LABELS[metric] + (" (lower is better)" if metric in ("rmse", "mae") else "")
 
 
+def beside_rivals(result: Evaluation) -> Figure:
+    rows = result.comparison
+    parts = rows[rows["rival"] | (rows["list"] == result.plan.methods[0])].groupby("part")
+    figure, panels = _panels([f"nDCG on {part}" for part, _ in parts], 1, 1.5)
+    for panel, (_, part) in zip(panels, parts, strict=True):
+        colors = [_COLORS.get(name, "#aaaaaa") for name in part["list"]]
+        margins = [part["ndcg"] - part["low"], part["high"] - part["ndcg"]]
+        panel.barh(part["list"], part["ndcg"], xerr=margins, color=colors)
+        panel.set_axisbelow(True)
+        panel.invert_yaxis()
+    return figure
+
+
 def side_by_side(result: Evaluation) -> Figure:
     table = result.table.drop(columns="filler", errors="ignore")
     methods = list(table.index)
@@ -82,7 +95,7 @@ def by_history(result: Evaluation) -> Figure:
             panel.plot(curve.unstack()[method], "o-", **_LINES[method])
         labels = [f"{low:,}" if low == high else f"{low:,} to\n{high:,}" for low, high in spans]
         panel.set_xticks(range(len(spans)), labels)
-        panel.set_xlabel("The user's training ratings")
+        panel.set_xlabel("The user's training ratings and events")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
     return figure
 

@@ -26,12 +26,21 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-
        margin: 2em auto; padding: 0 1em }
 h2 { margin: 1.8em 0 0.2em }
 p { color: #555 }
+strong { color: #222; font-size: 17px }
 img { width: 100% }
 div { overflow-x: auto }
 table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
 th, td { padding: 0.3em 0.6em; text-align: left; white-space: nowrap; border-bottom: 1px solid #ddd }
 </style>"""
 
+_COMPARED = (
+    "The hit rate is the share of lists that held something the user wanted. nDCG also rewards a "
+    "high place. The lead is the 95% interval of the difference in nDCG: above 0, it is beyond chance."
+)
+_REPLAYED = (
+    " Each list knew only what had happened before. A repeat is an item that the user had met "
+    "already. Each rule is shown in the variant that did best, which favors it."
+)
 _MEANINGS = (
     "nDCG, recall and precision say how many held-out likes the lists found. Coverage is the share "
     "of the catalog that they hold, novelty how rarely rated their items are (in bits), and filler "
@@ -54,27 +63,43 @@ def write_report(result: Evaluation, schema: str, path: Path) -> None:
     from cfdb.evaluation import plots
 
     settings = [f"{name}={value}" for name, value in result.settings.items() if value is not None]
+    settings += [f"{name}={each.value!s:.200}" for name, each in result.plan.options.items()]
     parts = [
         _HEAD,
         f"<h1>Evaluation of {escape(schema)}</h1>",
+        f"<p><strong>{escape(result.verdict)}</strong></p>",
         _paragraph(result.summary()),
-        _table(result.readable().replace(plots.LABELS).rename(columns={"metric": ""})),
-        _paragraph(_MEANINGS),
-        _section(
-            "Methods side by side",
-            "Bars are 95% intervals. The dotted line is the baseline.",
-            plots.side_by_side(result),
-        ),
-        _section(
-            "Accuracy by history length",
-            "Compare methods within a group: users with more held-out likes are easier to hit.",
-            plots.by_history(result),
-        ),
     ]
+    if not result.comparison.empty:
+        shown = (
+            result.beside_rivals().rename(columns=str.capitalize).rename(columns={"Ndcg": "nDCG"})
+        )
+        parts += [
+            "<h2>Beside simple rules</h2>",
+            _table(shown),
+            _paragraph(_COMPARED + _REPLAYED * result.plan.replays),
+            _image("Beside simple rules", plots.beside_rivals(result)),
+        ]
+    if not result.scores.empty:
+        parts += [
+            "<h2>All methods, on new items</h2>",
+            _table(result.readable().replace(plots.LABELS).rename(columns={"metric": ""})),
+            _paragraph(_MEANINGS),
+            _section(
+                "Methods side by side",
+                "Bars are 95% intervals. The dotted line is the baseline.",
+                plots.side_by_side(result),
+            ),
+            _section(
+                "Accuracy by history length",
+                "Compare methods within a group: users with more held-out likes are easier to hit.",
+                plots.by_history(result),
+            ),
+        ]
     if "coverage" in result.table:
         method = result.plan.methods[0]
         top = result.items.nlargest(10, method)[["title", "raters", "test_likes", method]]
-        top.columns = pd.Index(["Title", "Training ratings", "Held-out likes", "Lists"])
+        top.columns = pd.Index(["Title", "Users in training", "Held-out likes", "Lists"])
         parts += [
             _section(
                 "Popularity bias",
@@ -99,8 +124,12 @@ def _table(frame: pd.DataFrame) -> str:
     return f"<div>{frame.to_html(index=False, border=0, escape=True)}</div>"
 
 
-def _section(title: str, caption: str, figure: "Figure") -> str:
+def _image(title: str, figure: "Figure") -> str:
     drawing = io.BytesIO()
     figure.savefig(drawing, format="svg")
     source = f"data:image/svg+xml;base64,{base64.b64encode(drawing.getvalue()).decode()}"
-    return f'<h2>{title}</h2>{_paragraph(caption)}<img alt="{title}" src="{source}">'
+    return f'<img alt="{title}" src="{source}">'
+
+
+def _section(title: str, caption: str, figure: "Figure") -> str:
+    return f"<h2>{title}</h2>{_paragraph(caption)}{_image(title, figure)}"

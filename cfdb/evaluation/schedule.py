@@ -19,12 +19,6 @@ class Step(NamedTuple):
     cases: pd.DataFrame | None
 
 
-def sample_cases(eligible: pd.DataFrame, most: int | None, seed: int) -> pd.DataFrame:
-    """Up to `most` of the rows, in their order."""
-    shuffled = eligible.sample(frac=1, random_state=np.random.default_rng(seed))
-    return shuffled.groupby("user_id").head(CASES_A_USER)[:most].sort_index()
-
-
 def steps(times: NDArray[Any], builds: Sequence[int], cases: pd.DataFrame) -> Iterator[Step]:
     """`times` are those of the log's rows, in order. `builds` and the index of `cases` are places in
     it. Each sees only the rows that are strictly earlier, so an order never reveals its own lines."""

@@ -1,39 +1,70 @@
-"""Asks the SQL functions that applications call, a batch at a time."""
+"""Asks the SQL functions that applications call."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from cfdb.db.connection import Link, Row
+from cfdb.evaluation.plan import Argument, Plan
+from cfdb.limits import MAX_LIST, MAX_RESULTS
 from cfdb.numeric.matrices import Floats
+from cfdb.ranking.options import ExplainOptions, Filters
 from cfdb.schema.settings import Settings
 from cfdb.sources.registry import PREDICTING_METHODS
 
-_USERS_A_CALL = 100
 _PAIRS_A_CALL = 5000
-
-Report = Callable[[float], None]
+# The options that say which items a list may hold.
+_NARROWING = Filters.__annotations__.keys() & ExplainOptions.__annotations__.keys()
 
 
 def predicts(settings: Settings, method: str) -> bool:
     return settings["feedback"] == "explicit" and method in PREDICTING_METHODS
 
 
-def served_lists(
-    link: Link, test: pd.DataFrame, method: str, n: int, report: Report = lambda share: None
-) -> pd.DataFrame:
-    """The lists of the users who have a relevant test rating."""
-    users = test.loc[test["relevant"], "user_id"].unique().tolist()
-    rows: list[Row] = []
-    for start in range(0, len(users), _USERS_A_CALL):
-        report(start / len(users))
-        rows += link.rows(
-            """SELECT user_id, item_id, source, rank
-               FROM cfdb.recommend_many(%s::text[], %s::integer, method => %s::text)""",
-            [users[start : start + _USERS_A_CALL], n, method],
-        )
-    return pd.DataFrame(rows, columns=["user_id", "item_id", "source", "rank"])
+def _list(function: str, arguments: Mapping[str, Argument]) -> tuple[str, list[object]]:
+    names = ", ".join(f'"{name}" => %s::{each.sql_type}' for name, each in arguments.items())
+    query = f"SELECT item_id, source FROM cfdb.{function}({names}) ORDER BY rank"
+    return query, [each.value for each in arguments.values()]
+
+
+def _recommend(plan: Plan, method: str, user: str) -> dict[str, Argument]:
+    asked = {"user_id": Argument(user, "text"), "method": Argument(method, "text")}
+    return {**plan.options, **asked, "n": Argument(plan.n, "integer")}
+
+
+def served_list(
+    link: Link, plan: Plan, method: str, user: str, among: list[str] | None, exclude: list[str]
+) -> list[Row]:
+    """Rows of item_id and source. With `among`, seen items are offered."""
+    arguments = _recommend(plan, method, user)
+    if among is not None:
+        arguments["among"] = Argument(among[-MAX_LIST:], "text[]")
+        arguments["include_seen"] = Argument(True, "boolean")
+    if exclude:
+        given = arguments["exclude"].value if "exclude" in arguments else []
+        arguments["exclude"] = Argument([*given, *exclude][:MAX_LIST], "text[]")
+    return link.rows(*_list("recommend", arguments))
+
+
+def offered_items(live: Link, plan: Plan) -> set[str] | None:
+    """The items that pass the plan's filters, if it has any. Refuses a bad option before any work."""
+    if plan.options:
+        live.call(*_list("recommend", _recommend(plan, "baseline", "anyone")))
+    filters = {name: each for name, each in plan.options.items() if name in _NARROWING}
+    if not filters:
+        return None
+    if "among" in filters:
+        ids = filters["among"].value
+    else:
+        ids = [item for (item,) in live.call("SELECT item_id FROM cfdb.items")]
+    filters["n"] = Argument(MAX_RESULTS, "integer")
+    batches = (
+        Argument(ids[at : at + MAX_RESULTS], "text[]") for at in range(0, len(ids), MAX_RESULTS)
+    )
+    found = (live.call(*_list("trending", filters | {"among": batch})) for batch in batches)
+    return {item for item, _ in chain.from_iterable(found)}
 
 
 def served_predictions(link: Link, test: pd.DataFrame, method: str) -> Floats:

@@ -9,7 +9,10 @@ import pandas as pd
 
 from cfdb.db.connection import Link
 from cfdb.evaluation import metrics
-from cfdb.evaluation.served import served_lists, served_predictions
+from cfdb.evaluation.holdout import Holdout
+from cfdb.evaluation.replay import case_lists
+from cfdb.evaluation.scratch import undone
+from cfdb.evaluation.served import served_predictions
 
 # A smaller relative gain is not worth rebuilding the live neighbors for.
 _LEAST_GAIN = 0.001
@@ -34,24 +37,33 @@ class Gain(NamedTuple):
 class Panel:
     """The users on whom settings are measured."""
 
+    holdout: Holdout
     test: pd.DataFrame
-    method: str
-    n: int
     metrics: tuple[str, ...]
     _rankings: dict[tuple[Any, ...], pd.DataFrame] = field(default_factory=dict)
 
+    @property
+    def likes(self) -> pd.DataFrame:
+        return self.test[(self.test["case"] >= 0) & ~self.test["repeat"]]
+
+    @property
+    def rated(self) -> pd.DataFrame:
+        return self.test[self.test["rating"].notna()]
+
     def measure(self, link: Link, settings: Mapping[str, Any]) -> Outcome:
         """`settings` are those now in force."""
-        outcome = {}
+        outcome, plan = {}, self.holdout.plan
         if "ndcg" in self.metrics:
-            key = tuple(value for name, value in settings.items() if name not in PREDICTION_ONLY)
+            idle = () if plan.ranks_by_rating else PREDICTION_ONLY
+            key = tuple(value for name, value in settings.items() if name not in idle)
             if key not in self._rankings:
-                lists = served_lists(link, self.test, self.method, self.n)
-                self._rankings[key] = metrics.ranking_by_user(lists, self.test, self.n)
+                with undone(link):
+                    lists = case_lists(link, self.holdout, self.likes)
+                self._rankings[key] = metrics.cases_by_user(lists, self.likes, plan.n)
             outcome["ndcg"] = self._rankings[key]
         if "rmse" in self.metrics:
-            predictions = served_predictions(link, self.test, self.method)
-            outcome["rmse"] = metrics.errors_by_user(predictions, self.test)
+            predictions = served_predictions(link, self.rated, plan.methods[0])
+            outcome["rmse"] = metrics.errors_by_user(predictions, self.rated)
         return outcome
 
 

@@ -19,6 +19,7 @@ from cfdb.evaluation.metrics import Z
 from cfdb.evaluation.plan import Plan
 from cfdb.evaluation.scratch import undone
 from cfdb.evaluation.served import predicts
+from cfdb.evaluation.split import with_split
 from cfdb.evaluation.trials import PREDICTION_ONLY, Outcome, Panel, gain, values
 from cfdb.progress import stage
 from cfdb.schema.settings import Settings, read_settings
@@ -34,8 +35,10 @@ SPACE: Space = {
     "damping": (0, 2, 5, 10, 25),
     "neighbor_damping": (0, 0.1, 0.3, 1, 3, 10),
 }
-# Training cannot be interrupted, so the copy is kept small enough for it to fit the budget.
-_RATINGS_A_SECOND = 10_000
+# Training cannot be interrupted, so the copy is kept small enough for it to fit the budget. Each
+# trial of a replay also writes the test rows.
+_ROWS_A_SECOND = 10_000
+_REPLAYED_ROWS_A_SECOND = 2_000
 # Trials use fewer users, down to a minimum, where this many would not fit the budget.
 _TRIALS_WANTED = 30
 _PILOT_USERS = 20
@@ -71,13 +74,17 @@ def tune(
         raise InvalidInput(f"budget must be a positive number of seconds, not {budget}.")
     started = time.monotonic()
     deadline = started + budget
-    metrics = _metrics(metric, read_settings(live), plan.methods[0])
+    plan = with_split(live, plan)
+    [(ratings, events)] = live.call(
+        "SELECT n, (SELECT count(*) FROM cfdb.events) FROM cfdb.global_stats"
+    )
+    metrics = _metrics(metric, read_settings(live), plan.methods[0], ratings > 0)
     space = space or {
         name: SPACE[name] for name in SPACE if name not in PREDICTION_ONLY or "rmse" in metrics
     }
     _check_values(live, space)
-    ratings = live.call("SELECT n FROM cfdb.global_stats")[0][0]
-    user_share = min(_RATINGS_A_SECOND * budget / max(ratings, 1), 1)
+    pace = _REPLAYED_ROWS_A_SECOND if plan.replays else _ROWS_A_SECOND
+    user_share = min(pace * budget / max(ratings + events, 1), 1)
 
     search, checked = None, None
     with (
@@ -85,7 +92,7 @@ def tune(
         hold_out(TimedLink(live, deadline), plan, progress, user_share) as holdout,
         stage("Trying settings", progress) as report,
     ):
-        search_users, check_users = _panels(holdout, plan, metrics, deadline)
+        search_users, check_users = _panels(holdout, metrics, deadline)
         search = _Search(
             live.for_schema(holdout.scratch.schema), holdout.settings, space, search_users
         )
@@ -106,15 +113,16 @@ def tune(
     return tuning
 
 
-def _metrics(asked: str | None, settings: Settings, method: str) -> tuple[str, ...]:
-    possible = ("ndcg", "rmse") if predicts(settings, method) else ("ndcg",)
+def _metrics(
+    asked: str | None, settings: Settings, method: str, has_ratings: bool
+) -> tuple[str, ...]:
+    possible = ("ndcg", "rmse") if has_ratings and predicts(settings, method) else ("ndcg",)
     if asked is None:
         return possible
     require_choice(asked, ("ndcg", "rmse"), "metric")
     if asked not in possible:
-        raise InvalidInput(
-            f"{method} predicts no ratings under {settings['feedback']} feedback. Tune for ndcg."
-        )
+        cause = f"under {settings['feedback']} feedback" if has_ratings else "where there are none"
+        raise InvalidInput(f"{method} predicts no ratings {cause}. Tune for ndcg.")
     return (asked,)
 
 
@@ -130,15 +138,16 @@ def _check_values(link: Link, space: Space) -> None:
             )
 
 
-def _panels(
-    holdout: Holdout, plan: Plan, metrics: tuple[str, ...], deadline: float
-) -> tuple[Panel, Panel]:
+def _panels(holdout: Holdout, metrics: tuple[str, ...], deadline: float) -> tuple[Panel, Panel]:
     """The users to search on, and up to twice as many others to check the winner on."""
     places, sides = divmod(pd.factorize(holdout.test["user_id"])[0], 2)
+    # Where nearly all rows are events, one half may have no rating to predict.
+    if len(metrics) > 1 and len(set(sides[holdout.test["rating"].notna()])) < 2:
+        metrics = ("ndcg",)
 
     def panel(side: int, users: float) -> Panel:
         test = holdout.test[(sides == side) & (places < users)]
-        return Panel(test, plan.methods[0], plan.n, metrics)
+        return Panel(holdout, test, metrics)
 
     # The first run warms the server's caches, and the second gives the pace.
     for _ in range(2):
@@ -148,8 +157,8 @@ def _panels(
     users = max(_PILOT_USERS * (deadline - now) / (now - began) / _TRIALS_WANTED, _LEAST_USERS)
     panels = panel(0, users), panel(1, 2 * users)
     for each in panels:
-        if each.test.empty or ("ndcg" in metrics and not each.test["relevant"].any()):
-            raise InvalidInput("Too few users have a held-out like to tune on. Load more ratings.")
+        if ("ndcg" in metrics and each.likes.empty) or ("rmse" in metrics and each.rated.empty):
+            raise InvalidInput("Too few users have a held-out like to tune on. Load more.")
     return panels
 
 

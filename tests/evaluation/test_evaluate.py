@@ -22,15 +22,17 @@ def pairs(frame):
 
 
 def test_scores_equal_those_of_a_recommender_given_the_training_half(
-    loaded, ratings, cfdb_url, fingerprint
+    loaded, ratings, cfdb_url, connect, fingerprint
 ):
     settings = {"k": 7, "similarity": "pearson", "damping": 2}
     loaded.configure(**settings)
     before = fingerprint()
-    result = loaded.evaluate(split="time", n=5)
+    result = loaded.evaluate(split="random", n=5)
     assert fingerprint() == before
 
-    train, test = (part for _, part in ratings.groupby(ratings["rated_at"].rank() > 1152))
+    with holding_out(connect()) as holdout:
+        held = ratings.set_index(["user_id", "item_id"]).index.isin(pairs(holdout.test))
+    train, test = ratings[~held], ratings[held]
     with Recommender(cfdb_url, "other") as other:
         other.migrate()
         other.configure(**settings)
@@ -68,15 +70,20 @@ def test_the_copy_holds_nothing_of_the_test_ratings(loaded, ratings, connect, sq
         assert not sql("SELECT FROM pg_namespace WHERE nspname = %s", [holdout.scratch.schema])
 
 
-def test_the_copy_keeps_the_catalog_trust_and_dismissals(loaded, ratings, connect):
-    latest = ratings[ratings["rating"] >= 4].nlargest(2, "rated_at")
+def test_the_copy_keeps_the_catalog_kinds_trust_and_dismissals(loaded, connect):
+    with holding_out(connect()) as holdout:
+        latest = holdout.test.query("relevant and user_id != 'u1'").drop_duplicates("item_id")[:2]
     (_, withdrawn), (user, dismissed) = latest[["user_id", "item_id"]].to_numpy()
     loaded.put_item(withdrawn, available=False)
-    loaded.put_item("unrated", title="New")
+    loaded.put_item("unrated", title="New", description="Blue", attributes={"price": 3})
+    loaded.put_kind("view", weight=2, hides=True)
     loaded.dismiss(user, dismissed)
     loaded.trust("u1", False)
-    with holding_out(connect(), "time") as holdout:
+    with holding_out(connect()) as holdout:
         test = holdout.test
+        assert holdout.scratch.rows("""
+            SELECT description, attributes, kinds.weight, hides FROM cfdb.items, cfdb.kinds
+            WHERE item_id = 'unrated' AND kind = 'view'""") == [("Blue", {"price": 3}, 2, True)]
         assert holdout.scratch.rows("SELECT user_id FROM cfdb.user_stats WHERE NOT counted") == [
             ("u1",)
         ]
@@ -101,7 +108,7 @@ def test_an_interrupt_leaves_nothing_and_spares_the_callers_transaction(loaded, 
     connection.execute("SET LOCAL work_mem = '5MB'; CREATE TABLE mine ()")
     with pytest.raises(KeyboardInterrupt), holding_out(connection):
         raise KeyboardInterrupt
-    assert Recommender(connection).evaluate("baseline").sizes.test_ratings == 288
+    assert Recommender(connection).evaluate("baseline", max_users=2).sizes.test_ratings == 288
     state = (
         "SELECT current_setting('work_mem'), count(*) FROM pg_namespace WHERE nspname ~ 'scratch'"
     )
@@ -126,7 +133,9 @@ def test_a_role_that_may_not_create_schemas_can_be_given_one(loaded, connect, sq
     limited = Recommender(connect(options=f"-c role={role}"))
     with pytest.raises(NotPermitted, match="scratch_schema"):
         limited.evaluate("baseline")
-    assert limited.evaluate("baseline", scratch_schema="spare").sizes.test_ratings == 288
+    assert (
+        limited.evaluate("baseline", scratch_schema="spare", max_users=2).sizes.test_ratings == 288
+    )
     assert not sql("SELECT FROM pg_class WHERE relnamespace = 'spare'::regnamespace")
     with pytest.raises(InvalidInput, match="holds a recommender"):
         loaded.evaluate(scratch_schema="cfdb")
@@ -135,19 +144,19 @@ def test_a_role_that_may_not_create_schemas_can_be_given_one(loaded, connect, sq
 def test_counts_are_ranked_and_not_predicted(rec, ratings, tmp_path):
     rec.configure(feedback="implicit")
     rec.load(ratings[ratings["rating"] >= 4], build=False)
-    table = rec.evaluate("item", report=tmp_path / "report.html").table
+    table = rec.evaluate("item", split="random", report=tmp_path / "report.html").table
     assert "rmse" not in table
     assert table.loc["item", "ndcg"] > 2 * table.loc["baseline", "ndcg"]
-    assert (tmp_path / "report.html").read_text("utf-8").count("<img") == 3
+    assert (tmp_path / "report.html").read_text("utf-8").count("<img") == 4
 
 
 def test_the_report_stands_alone_and_escapes_users_text(loaded, sql, tmp_path):
     sql("UPDATE cfdb.items SET title = '<script>Amélie</script>'")
-    loaded.evaluate(["user", "linear"], report=tmp_path / "report.html")
+    loaded.evaluate(["user", "linear"], max_users=10, cases=10, report=tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "&lt;script&gt;Amélie" in page and "<script" not in page
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
-    assert [b"<svg" in base64.b64decode(source.split(",")[1]) for source in sources] == [True] * 3
+    assert [b"<svg" in base64.b64decode(source.split(",")[1]) for source in sources] == [True] * 4
 
 
 def test_tiny_data_is_scored_or_refused(rec, tmp_path):
@@ -169,6 +178,9 @@ def test_bad_options_are_refused_by_name(rec, tmp_path):
         ({"test_share": 1}, "test_share"),
         ({"n": 0}, "n must"),
         ({"max_users": 0}, "max_users"),
+        ({"cases": 0}, "cases"),
+        ({"freshness": 2}, "freshness"),
+        ({"tags": "tents"}, "tags must be a list"),
         ({"users": 5}, "users"),
         ({"report": tmp_path / "absent" / "report.html"}, "writable folder"),
     ):

@@ -15,6 +15,12 @@ from cfdb.evaluation.scratch import undone
 from cfdb.sources.linear import train
 
 
+@pytest.fixture(scope="module")
+def ratings(ratings):
+    """Without times, so that the default is the quicker random split."""
+    return ratings.drop(columns="rated_at")
+
+
 def test_a_real_gain_is_stored(loaded, fingerprint):
     loaded.configure(k=1)
     before, options = fingerprint(), {"method": "user", "space": {"k": [2, 20]}}
@@ -109,6 +115,16 @@ def test_the_commands(loaded, cfdb_url):
     loaded.configure(k=1)
     tried, notes = run("tune", "--method", "user", "--try", "k=20")
     assert [trial["k"] for trial in tried] == [1, 20] and "Stored k=20" in notes
-    scores, notes = run("evaluate", "--method", "user", "--split", "per-user", "--max-users", "30")
+    scores, notes = run(
+        "evaluate",
+        "--method",
+        "user",
+        "--split",
+        "per-user",
+        "--max-users",
+        "30",
+        "--exclude",
+        "i0",
+    )
     assert {score["method"] for score in scores} == {"user", "baseline"}
     assert "Scored 30 of 120 users" in notes
