@@ -22,7 +22,7 @@ def holding_out(
     n: Annotated[int | None, Option("-n", help="The length of the lists. Default: 10.")] = None,
     max_users: Annotated[int | None, Option(help="Users to score. Default: 1000.")] = None,
     cases: Annotated[
-        int | None, Option(help="Moments of a replay to score. Default: 1000.")
+        int | None, Option(help="Moments to replay. Default: 1000; tune, 300.")
     ] = None,
     seed: Annotated[int | None, Option(help="Draws another split and sample.")] = None,
     liked_from: Annotated[float | None, Option(help="The least rating that is a like.")] = None,

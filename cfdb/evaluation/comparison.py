@@ -66,7 +66,7 @@ def verdict(comparison: pd.DataFrame, plan: Plan) -> str:
         elif best["lead_high"] < 0:
             finding = f"{method} loses to {rival} beyond chance"
         else:
-            finding = f"the gap between {method} and {rival} may be chance"
+            finding = f"{method} is not clearly better or worse than {rival}"
         figures = f"nDCG {best['ndcg'] + best['lead']:.3f} against {best['ndcg']:.3f}"
         sentences.append(f"On {part}, {finding.rstrip(',')}: {figures}.")
     return " ".join(sentences)

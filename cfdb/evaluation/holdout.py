@@ -37,13 +37,15 @@ LONGEST_WINDOW_DAYS = 30
 _TIMELINE = f"""
     SELECT at AT TIME ZONE 'UTC', CASE WHEN {_WANTED} THEN item_id END, held
     FROM cfdb.evaluation_log LEFT JOIN cfdb.kinds USING (kind)
-    WHERE at >= (SELECT min(at) - interval '{24 * LONGEST_WINDOW_DAYS} hours' FROM cfdb.evaluation_log WHERE held)
+    WHERE at >= (SELECT min(at) - interval '{24 * LONGEST_WINDOW_DAYS} hours'
+                 FROM cfdb.evaluation_log WHERE held)
     ORDER BY at"""
 
 _CATALOG = """
     SELECT item_id, title, coalesce(n, 0)
     FROM cfdb.evaluation_items FULL JOIN (
-        SELECT item_id, count(DISTINCT user_id) FILTER (WHERE NOT held) AS n FROM cfdb.evaluation_log GROUP BY item_id
+        SELECT item_id, count(DISTINCT user_id) FILTER (WHERE NOT held) AS n
+        FROM cfdb.evaluation_log GROUP BY item_id
     ) users USING (item_id)
     WHERE available IS NOT FALSE ORDER BY 3 DESC, 1"""
 

@@ -15,8 +15,8 @@ from cfdb.evaluation.split import write_period
 from cfdb.upkeep.build import build
 from cfdb.upkeep.refresh import refresh
 
-# Cost caps. The period has this many pauses, where neighbor lists catch up if a method reads them.
-_PAUSES = 12
+# Cost caps. After each stretch of the period, neighbor lists catch up if a method reads them.
+_STRETCHES_A_BUILD = 3
 _MOST_BUILDS = 4
 _ROWS_FOR_BUILDS = 1_200_000  # that all builds together may read
 _STEPS_TO_COMPACT = 20
@@ -77,9 +77,9 @@ def _when_due(
     plan, compactor = holdout.plan, Compactor(link)
     times = holdout.timeline.loc[holdout.timeline["held"], "at"].to_numpy()
     cases = cases.set_axis(pd.Index(times.searchsorted(cases["at"].to_numpy())))
-    places = len(times) * np.arange(_PAUSES) // _PAUSES
+    places = np.linspace(0, len(times), builds * _STRETCHES_A_BUILD, endpoint=False, dtype=int)
     pauses = [int(place) for place in places if len(cases) and place <= cases.index.max()]
-    building = set(times[places[:: _PAUSES // builds]])
+    building = set(times[places[::_STRETCHES_A_BUILD]])
     for count, (start, stop, due) in enumerate(steps(times, pauses, cases)):
         if stop > start:
             write_period(link, times[start].item(), times[stop].item())
@@ -88,7 +88,7 @@ def _when_due(
                 build(link, learn=plan.needs_models)
             elif plan.needs_neighbors:
                 refresh(link)
-        if due is None or count % _STEPS_TO_COMPACT == 0:
+        if stop > 0 and (due is None or count % _STEPS_TO_COMPACT == 0):
             compactor.run()
         if due is not None:
             yield from due.itertuples(index=False, name=None)

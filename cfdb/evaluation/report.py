@@ -39,7 +39,8 @@ _COMPARED = (
 )
 _REPLAYED = (
     " Each list knew only what had happened before. A repeat is an item that the user had met "
-    "already. Each rule is shown in the variant that did best, which favors it."
+    "already, and for repeats every list chooses among those alone, unless include_seen is given. "
+    "Each rule is shown in the variant that did best, which favors it."
 )
 _MEANINGS = (
     "nDCG, recall and precision say how many held-out likes the lists found. Coverage is the share "
@@ -92,7 +93,7 @@ def write_report(result: Evaluation, schema: str, path: Path) -> None:
             ),
             _section(
                 "Accuracy by history length",
-                "Compare methods within a group: users with more held-out likes are easier to hit.",
+                "Compare methods within a group, since some groups are easier to hit than others.",
                 plots.by_history(result),
             ),
         ]

@@ -26,7 +26,8 @@ _WINDOWS = {
 # Rows that were loaded without times share one, or have a placeholder.
 _HAS_USABLE_TIMES = """
     SELECT 10 * max(n) <= sum(n)
-    FROM (SELECT count(*) AS n FROM cfdb._moments GROUP BY CASE WHEN cfdb._is_real_time(at) THEN at END) times"""
+    FROM (SELECT count(*) AS n FROM cfdb._moments
+          GROUP BY CASE WHEN cfdb._is_real_time(at) THEN at END) times"""
 
 # One statement, so that all rows come from one snapshot. Ties stay together, so a random split never
 # parts the rows of a pair. The last rows in the order always train. A rating has no kind.

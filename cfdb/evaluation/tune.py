@@ -149,8 +149,9 @@ def _panels(holdout: Holdout, metrics: tuple[str, ...], deadline: float) -> tupl
         test = holdout.test[(sides == side) & (places < users)]
         return Panel(holdout, test, metrics)
 
-    # The first run warms the server's caches, and the second gives the pace.
-    for _ in range(2):
+    # The first run warms the server's caches, and the second gives the pace. A replay is long
+    # enough to do both.
+    for _ in range(1 if holdout.plan.replays else 2):
         began = time.monotonic()
         panel(0, _PILOT_USERS).measure(holdout.scratch, {})
     now = time.monotonic()

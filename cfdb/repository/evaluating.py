@@ -99,6 +99,7 @@ class Evaluating(Base):
         if not isinstance(space, Mapping | None):
             raise InvalidInput("space must map settings to values, such as {'k': [20, 50]}.")
         grid = {name: list_of(_candidate)(each, name) for name, each in (space or {}).items()}
+        options.setdefault("cases", 300)  # Every trial replays them.
         plan = _plan([text(options.get("method", "hybrid"), "method")], options)
         budget, store = number(budget, "budget"), flag(store, "store")
         with self._link() as link:

@@ -131,7 +131,7 @@ def test_tune_replays_events(shop):
     [
         (40, 30, 5, "beats"),
         (40, 5, 30, "loses"),
-        (40, 21, 20, "may be chance"),
+        (40, 21, 20, "not clearly"),
         (9, 9, 1, "too few"),
     ],
 )
