@@ -19,13 +19,15 @@ from benchmarks.peers.running import peer_results
 SEEDS = ["0", "1", "2", "time"]
 INTERPRETERS = {"ranking": "CFDB_LENSKIT_PYTHON", "rating": "CFDB_RATING_PEERS_PYTHON"}
 # The least margin over the best peer, in percent: averaged over the sets, and on any one set.
-TARGETS = {("ndcg", "random"): (3, -1), ("ndcg", "time"): (0, 0), ("rmse", "random"): (1, -0.5)}
+TARGETS = {("ndcg", "random"): (5, 0), ("ndcg", "time"): (0, 0), ("rmse", "random"): (1, -0.5)}
 
 
 def served(data, train, test, predicting):
     with scratch("accuracy") as recommender:
         if data.implicit:
             recommender.configure(feedback="implicit")
+        if data.items is not None:
+            recommender.load_items(data.items)
         recommender.load(train)
         users = test.loc[test["rating"] >= data.liked_from, "user_id"].unique()
         scores = {"ndcg": ndcg(recommender.recommend_many(users, 10), test, data.liked_from)}
@@ -37,6 +39,8 @@ def served(data, train, test, predicting):
 
 def compare(data, seed):
     halves = datasets.split(data.ratings, seed if seed == "time" else int(seed))
+    if seed != "time":
+        halves = [half.drop(columns="rated_at", errors="ignore") for half in halves]
     ours = served(data, *halves, predicting=not data.implicit and seed != "time")
     ranking = ["--liked-from", str(data.liked_from), *["--implicit"] * data.implicit]
     for metric, value in ours.items():

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.io import loadmat
 
 COLUMNS = ["user_id", "item_id", "rating", "rated_at"]
-NAMES = ["ml-100k", "ml-latest-small", "movietweetings-100k", "lastfm-2k", "ml-1m"]
+NAMES = ["ml-100k", "ml-latest-small", "movietweetings-100k", "lastfm-2k", "steam", "ml-1m"]
 PURCHASES = ["online_retail", "complete_journey"]
 
 
@@ -53,6 +53,10 @@ def load(name):
         tabs = {"sep": "\t", "header": 0, "quoting": 3}
         items = _table("artists.dat", ["item_id", "title"], usecols=[0, 1], **tabs)
         return Dataset(name, _table("user_artists.dat", COLUMNS[:3], **tabs), 0, True, items)
+    if name == "steam":
+        hours = _table("steam-200k.csv", COLUMNS[:3], header=0, usecols=[0, 1, 2])
+        hours = hours.groupby(COLUMNS[:2], as_index=False, sort=False).sum()
+        return Dataset(name, hours, 0, True)
     if name == "ml-1m":
         cells = loadmat(Path(os.environ["CFDB_DATA"]) / "movielens_1m.mat")["X"].tocsr().tocoo()
         columns = [(cells.row + 1).astype(str), (cells.col + 1).astype(str), cells.data * 1.0]

@@ -18,6 +18,7 @@ from typing import Any
 from cfdb import limits
 from cfdb.access import levels
 from cfdb.db.names import in_schema, lock_key, quoted
+from cfdb.ranking import fragments
 from cfdb.ranking.options import OPTIONS, ExplainOptions, Filters, Option
 from cfdb.schema.columns import Holds
 from cfdb.schema.settings import MEASURES, SETTINGS
@@ -28,13 +29,14 @@ from cfdb.sources.registry import METHODS, PREDICTING_METHODS, SOURCES
 # Views and types must be installed after what they use. The other files follow in any order.
 _FIRST = """install/version schema/settings statistics/counted_ratings statistics/scale
     statistics/global_stats statistics/entity_stats events/worth events/kinds events/fold
-    feedback/catalog ranking/options ranking/request
-    ranking/rank prediction/blend"""
+    feedback/catalog prediction/predictor ranking/options ranking/request
+    ranking/top_lists ranking/rank"""
 _LAST = "follow/upgrade install/typed_ids"
 
 _LISTS: dict[str, Any] = {
     "measures": (*MEASURES, "custom"),
-    "sources": SOURCES,
+    **fragments.LISTS,
+    "lone_sources": [each for each in SOURCES if each.is_method or each.name == "trending"],
     "method_sources": [source for source in SOURCES if source.is_method],
     "options": OPTIONS,
     "filter_options": Option.in_order(Filters),
@@ -86,7 +88,7 @@ _CONSTANTS = {
     **_parameters("explain_options", Option.in_order(ExplainOptions)),
     "methods": f"ARRAY{list(METHODS)}",
     "predicting_methods": ", ".join(map(repr, PREDICTING_METHODS)),
-    "fixed_weights": f"'{json.dumps({each.name: each.weight for each in SOURCES if each.weight})}'::jsonb",
+    **fragments.CONSTANTS,
     "max_id_bytes": limits.MAX_ID_BYTES,
     "max_results": limits.MAX_RESULTS,
     "max_list": limits.MAX_LIST,

@@ -36,6 +36,6 @@ BEGIN
          cfdb._current_item_neighbors(item_id, NULL, NULL, s.k, 50000) list,
          unnest(list.neighbors, list.similarities) entry (id, score)
     WHERE (entry.id = ANY (o.exclude)) IS NOT TRUE AND (entry.id = ANY (o.among)) IS NOT FALSE
-      AND EXISTS (SELECT FROM cfdb._is_offered(entry.id, tags) OFFSET 0)
+      AND EXISTS (SELECT FROM cfdb._is_offered(entry.id, o) OFFSET 0)
     LIMIT n OFFSET "offset";
 END $$;

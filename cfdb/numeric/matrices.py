@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
@@ -25,7 +25,7 @@ def marks(matrix: csr_array) -> csr_array:
 def first_in_rows(matrix: csr_array, keys: NDArray[Any], limits: NDArray[Any] | int) -> csr_array:
     """Each row's entries with the lowest keys, up to its limit, ties by column."""
     lengths = np.diff(matrix.indptr)
-    rows = np.repeat(np.arange(len(lengths)), lengths)
+    rows = rows_of(matrix)
     order = np.lexsort((matrix.indices, keys, rows))
     limits = np.minimum(lengths, limits)
     kept = np.sort(order[np.arange(matrix.nnz) - matrix.indptr[rows] < limits[rows]])
@@ -43,3 +43,27 @@ def leading_axes(multiply: Callable[[Singles], Singles], size: int, count: int) 
     for _ in range(3):
         axes, strengths = np.linalg.svd(multiply(axes), full_matrices=False)[:2]
     return np.ascontiguousarray(axes[:, strengths > 1e-5 * strengths.max(initial=0)])
+
+
+def cells(
+    values: NDArray[Any], rows: NDArray[Any], columns: NDArray[Any], shape: tuple[int, int]
+) -> csr_array:
+    """Values in the same cell are summed."""
+    places = rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False)
+    return csr_array((values.astype(np.float32, copy=False), places), shape=shape)
+
+
+def identity(size: int) -> csr_array:
+    return eye_array(size, dtype=np.float32, format="csr")
+
+
+def rows_of(matrix: csr_array) -> NDArray[np.int64]:
+    """The row of each stored cell."""
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def ranges(starts: NDArray[Any], ends: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Every number from each start up to its end, and before those, which range each is of."""
+    sizes = ends - starts
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    return owners, np.arange(len(owners)) + (starts - np.cumsum(sizes) + sizes)[owners]

@@ -1,11 +1,13 @@
 """Products of sparse matrices that are too large to keep as sparse matrices."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cfdb.numeric.heaps import Heaps, Quota, empty_heaps, offer, pack, sort_best_first
-from cfdb.numeric.matrices import Singles
+from cfdb.numeric.matrices import Singles, identity
 from cfdb.numeric.threads import compiled, map_in_threads
 
 Rows = tuple[NDArray[np.uint64], NDArray[np.uint32], Singles]
@@ -22,16 +24,41 @@ def dense_product(left: csr_array, right: csr_array) -> Singles:
     return product
 
 
-def top_of_product(left: csr_array, right: csr_array, k: int, skip: csr_array) -> csr_array:
+def top_of_product(
+    left: csr_array, right: csr_array, k: int, skip: csr_array | None = None
+) -> csr_array:
     """The k largest positive entries in each row of left @ right, apart from the cells of `skip`.
 
     Each row is stored best first, ties by column.
     """
     count, width = left.shape[0], right.shape[1]
+    skip = csr_array((count, width)) if skip is None else skip
     heaps, factors = empty_heaps(count, Quota(k)), (_rows(left), _rows(right), _rows(skip))
     map_in_threads(lambda first: _select(first, *factors, width, heaps), range(TASKS))
     sort_best_first(heaps)
     return csr_array(pack(heaps, 0.0), shape=(count, width), dtype=np.float32)
+
+
+def top_of_rows(matrix: csr_array, k: int) -> csr_array:
+    return top_of_product(identity(matrix.shape[0]), matrix, k)
+
+
+def product_at(left: csr_array, right: csr_array, cells: csr_array) -> Singles:
+    """The entries of left @ right in the stored cells."""
+    return _at_cells(_sample, left, right, cells)
+
+
+def dots_at(left: csr_array, right: csr_array, cells: csr_array) -> Singles:
+    """The entries of left @ right.T in the stored cells."""
+    return _at_cells(_dots, left, right, cells)
+
+
+def _at_cells(
+    kernel: Callable[..., None], left: csr_array, right: csr_array, cells: csr_array
+) -> Singles:
+    found, factors = np.zeros(cells.nnz, np.float32), (_rows(left), _rows(right), _rows(cells))
+    map_in_threads(lambda first: kernel(first, *factors, right.shape[1], found), range(TASKS))
+    return found
 
 
 def _rows(matrix: csr_array) -> Rows:
@@ -73,3 +100,31 @@ def _select(first: int, left: Rows, right: Rows, skip: Rows, width: int, heaps: 
             if sums[column] >= heaps.scores[row, 0]:
                 offer(heaps, row, sums[column], column)
             sums[column] = 0
+
+
+@compiled
+def _sample(first: int, left: Rows, right: Rows, wanted: Rows, width: int, found: Singles) -> None:
+    (starts, links, factors), (right_starts, columns, values) = left, right
+    sums = np.zeros(width, np.float32)
+    for row in range(first, len(starts) - 1, TASKS):
+        for cell in range(wanted[0][row], wanted[0][row + 1]):
+            sums[wanted[1][cell]] = 0
+        for entry in range(starts[row], starts[row + 1]):
+            link, factor = links[entry], factors[entry]
+            for cell in range(right_starts[link], right_starts[link + 1]):
+                sums[columns[cell]] += factor * values[cell]
+        for cell in range(wanted[0][row], wanted[0][row + 1]):
+            found[cell] = sums[wanted[1][cell]]
+
+
+@compiled
+def _dots(first: int, left: Rows, right: Rows, wanted: Rows, width: int, found: Singles) -> None:
+    (starts, links, factors), (right_starts, columns, values) = left, right
+    dense = np.zeros(width, np.float32)
+    for row in range(first, len(starts) - 1, TASKS):
+        dense[links[starts[row] : starts[row + 1]]] = factors[starts[row] : starts[row + 1]]
+        for cell in range(wanted[0][row], wanted[0][row + 1]):
+            other = wanted[1][cell]
+            for entry in range(right_starts[other], right_starts[other + 1]):
+                found[cell] += dense[columns[entry]] * values[entry]
+        dense[links[starts[row] : starts[row + 1]]] = 0

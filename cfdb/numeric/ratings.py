@@ -71,27 +71,36 @@ class Ratings:
     def liked(self) -> NDArray[np.bool_]:
         return self.is_like(self.values)
 
-    def grades(self) -> csr_array:
-        """Users by items: from 0 to 1 along the scale, or ln(1 + count)."""
-        values = self.by_user.data
+    def grades_of(self, values: Floats) -> Floats:
+        """From 0 to 1 along the scale, or ln(1 + count)."""
         if self.implicit:
-            found = np.log1p(np.maximum(values, 0))
-        elif self.high > self.low:
-            found = np.clip((values - self.low) / (self.high - self.low), 0, 1)
-        else:
-            found = np.ones(len(values))
-        return with_values(self.by_user, found.astype(np.float32))
+            return np.log1p(np.maximum(values, 0))
+        if self.high > self.low:
+            return np.clip((values - self.low) / (self.high - self.low), 0, 1)
+        return np.ones(len(values))
 
-    def liking(self) -> csr_array:
+    def likings_of(self, values: Floats) -> Floats:
         """Grades as votes: up to 1 for a like, below 0 for a dislike. Counts have no dislikes."""
-        grades = self.grades()
-        if not self.implicit:
-            grades.data = (grades.data - NEUTRAL) / (1 - NEUTRAL)
-        return grades
+        grades = self.grades_of(values)
+        return grades if self.implicit else (grades - NEUTRAL) / (1 - NEUTRAL)
 
-    def signals(self, power: float) -> csr_array:
+    def signals_of(self, values: Floats, power: float) -> Floats:
         """Grades as a model's inputs. A power above 1 makes a low rating count for little."""
-        grades = self.grades()
-        if not self.implicit:
-            grades.data **= power
-        return grades
+        grades = self.grades_of(values)
+        return np.where(grades > 0, grades**power, 0)
+
+    def signals(self, power: float = 1) -> csr_array:
+        """Users by items."""
+        return with_values(
+            self.by_user, self.signals_of(self.by_user.data, power).astype(np.float32)
+        )
+
+
+def implied_ratings(weights: Floats, scale: Ratings) -> Floats:
+    """What events of these summed weights imply, as in events/worth.sql; NaN for nothing."""
+    if scale.implicit:
+        return np.where(weights > 0, weights, np.nan)
+    places = np.where(
+        weights >= 1, 1 - 0.25 / np.maximum(weights, 1), np.maximum(0.25 + 0.5 * weights, 0)
+    )
+    return np.where(weights != 0, scale.low + places * (scale.high - scale.low), np.nan)

@@ -35,7 +35,7 @@ DECLARE
         WHERE o.among IS NULL AND available AND (o.tags IS NULL OR tags && o.tags)
           AND cfdb._has_seen(o.unseen_by, item_id) IS NOT TRUE
         UNION ALL
-        SELECT id FROM unnest(o.among) id, cfdb._is_offered(id, o.tags, o.unseen_by)
+        SELECT id FROM unnest(o.among) id, cfdb._is_offered(id, o)
         EXCEPT SELECT unnest(o.exclude));
 BEGIN
     IF size > 0 AND cardinality(targets) > 10 * size THEN

@@ -21,23 +21,27 @@ BEGIN
         r := blend.r;
         p := blend.p;
     ELSE
-        r := cfdb._blend_relevance(r);
+        r := cfdb._for_relevance(r);
     END IF;
     RETURN QUERY
     WITH parts AS MATERIALIZED (
-        SELECT kind, via, contribution FROM cfdb._votes(r) WHERE rank_by = 'relevance' AND item_id = target
+        SELECT r.lone_source AS kind, via, value * r.lone_weight AS contribution
+        FROM cfdb._votes(r, r.lone_source) WHERE item_id = target
+        UNION ALL
+        SELECT * FROM cfdb._ranker_parts(r, target) WHERE r.sources IS NOT NULL
         UNION ALL
         SELECT kind, via, contribution FROM cfdb._rating_parts(r, p, ARRAY[target]) WHERE rank_by = 'rating'
     ), closing AS (
         SELECT extra.*
-        FROM (SELECT coalesce(sum(contribution), 0) AS total FROM parts) summed,
+        FROM (SELECT coalesce(sum(contribution), 0) AS total, count(*) AS size FROM parts) summed,
              LATERAL (SELECT 'clip', NULL, cfdb._clipped(total, ARRAY[r.low, r.high]) - total
                       WHERE rank_by = 'rating' AND cfdb._clipped(total, ARRAY[r.low, r.high]) <> total
                       UNION ALL
                       SELECT filler.* FROM cfdb._popularity(r, target),
                              LATERAL (VALUES ('popularity', NULL, share),
                                              ('filler', NULL, nullif(cfdb._filler_setback(r), 0))) filler
-                      WHERE rank_by = 'relevance' AND NOT cfdb._is_personal(r, total)) extra
+                      WHERE rank_by = 'relevance'
+                        AND CASE WHEN r.sources IS NULL THEN NOT cfdb._is_personal(r, total) ELSE size = 0 END) extra
         UNION ALL
         SELECT boost.* FROM cfdb._boosted(r, o, 0),
                LATERAL (VALUES ('freshness', NULL, nullif(freshened - plain, 0)),

@@ -67,11 +67,13 @@ class ExplainOptions(_Narrowing, total=False):
     k: Annotated[int | None, Option(
         "integer", "Fewer neighbors than are stored", position=3)]
     include_seen: Annotated[bool, Option(
-        "boolean", "Offer rated items too", "false", position=4)]
+        "boolean", "Offer items that the user has had too", "false", position=4)]
     freshness: Annotated[float, Option(
         "float8", "Favor new items, from 0 to 1", "0", (0, 1), position=9)]
     diversity: Annotated[float, Option(
         "float8", "Favor variety, from 0 to 1", "0", (0, 1), position=10)]
+    recent: Annotated[Iterable[Id] | None, Option(
+        "text[]", "Items viewed in this visit, oldest first", position=11, holds_items=True)]
 
 
 class ListOptions(Filters, ExplainOptions, total=False):

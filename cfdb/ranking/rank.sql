@@ -4,14 +4,14 @@ CREATE TYPE cfdb._ranked AS (item_id text, score float8, source text);
 CREATE OR REPLACE FUNCTION cfdb._rounded(score float8) RETURNS float8
 LANGUAGE sql IMMUTABLE AS $$ SELECT round(score * 1e10::float8) / 1e10::float8 $$;
 
--- An item with no positive vote is filler, scored by popularity. For an asker with likes, filler
--- is set back by 1, below every personal row.
+-- An item with no positive vote is filler, scored by popularity. Where there can be other
+-- rows, filler is set back by 1, below them all.
 CREATE OR REPLACE FUNCTION cfdb._is_personal(r cfdb._request, votes float8) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$ SELECT r.warm AND cfdb._rounded(votes) > 0 $$;
 
 CREATE OR REPLACE FUNCTION cfdb._filler_setback(r cfdb._request) RETURNS float8
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT CASE WHEN r.warm AND r.method <> 'baseline' THEN -1::float8 ELSE 0 END
+    SELECT CASE WHEN r.warm AND r.method <> 'baseline' OR r.method = 'hybrid' THEN -1::float8 ELSE 0 END
 $$;
 
 -- Usually the first few personal rows pass the filters, and nothing else need be looked up.
@@ -22,12 +22,18 @@ CREATE OR REPLACE FUNCTION cfdb._first_personal(
     FROM (SELECT item_id, cfdb._rounded(votes) AS score FROM cfdb._vote_totals(r, only_source)
           WHERE CASE WHEN votes > 0 THEN item_id NOT IN (SELECT unnest(o.exclude)) END
           ORDER BY score DESC, item_id LIMIT CASE WHEN o.tags IS NULL THEN size + 20 END) top
-    WHERE score > 0 AND EXISTS (SELECT FROM cfdb._is_offered(top.item_id, o.tags, o.unseen_by) OFFSET 0)
+    WHERE score > 0 AND EXISTS (SELECT FROM cfdb._is_offered(top.item_id, o) OFFSET 0)
     ORDER BY score DESC, item_id LIMIT size
 $$;
 
 -- The best `size` items by relevance, best first, ties by id.
 CREATE OR REPLACE FUNCTION cfdb._rank_by_relevance(r cfdb._request, o cfdb._options, size integer)
+RETURNS cfdb._ranked[] LANGUAGE sql STABLE AS $$
+    SELECT CASE r.method WHEN 'hybrid' THEN cfdb._rank_by_ranker(r, o, size) ELSE cfdb._rank_by_votes(r, o, size) END
+$$;
+
+-- The same by the votes of one source, if any, and then filler.
+CREATE OR REPLACE FUNCTION cfdb._rank_by_votes(r cfdb._request, o cfdb._options, size integer)
 RETURNS cfdb._ranked[] LANGUAGE plpgsql STABLE @by_index@ AS $$
 DECLARE
     best cfdb._ranked[];
@@ -38,8 +44,6 @@ BEGIN
     WHEN '@source.name@' THEN
         best := ARRAY(SELECT (item_id, score, source)::cfdb._ranked FROM cfdb._first_personal(r, o, size, '@source.name@'));
     @end@
-    WHEN 'hybrid' THEN
-        best := ARRAY(SELECT (item_id, score, source)::cfdb._ranked FROM cfdb._first_personal(r, o, size, NULL));
     ELSE
     END CASE;
     IF cardinality(best) = size THEN
@@ -48,7 +52,7 @@ BEGIN
 
     RETURN ARRAY(
         WITH voted AS MATERIALIZED (
-            SELECT * FROM cfdb._vote_totals(r)
+            SELECT * FROM cfdb._vote_totals(r, r.lone_source)
         ), candidates AS (
             SELECT item_id, sum(votes) AS votes
             FROM (SELECT item_id, votes FROM voted
@@ -57,7 +61,7 @@ BEGIN
                   SELECT unnest(o.among), 0
                   UNION ALL
                   SELECT item_id, 0 FROM cfdb._filler_candidates(
-                      r, size, o.exclude || ARRAY(SELECT item_id FROM voted), o.tags, o.unseen_by)
+                      r, size, o.exclude || ARRAY(SELECT item_id FROM voted), o)
                   WHERE o.among IS NULL) everyone
             WHERE item_id NOT IN (SELECT unnest(o.exclude))
             GROUP BY item_id
@@ -69,6 +73,6 @@ BEGIN
                                              + (SELECT share FROM cfdb._popularity(r, item_id)) END) AS score,
                      CASE WHEN cfdb._is_personal(r, votes) THEN r.method ELSE 'baseline' END AS source
               FROM candidates ORDER BY score DESC, item_id OFFSET 0) scored
-        WHERE EXISTS (SELECT FROM cfdb._is_offered(scored.item_id, o.tags, o.unseen_by) OFFSET 0)
+        WHERE EXISTS (SELECT FROM cfdb._is_offered(scored.item_id, o) OFFSET 0)
         ORDER BY score DESC, item_id LIMIT size);
 END $$;

@@ -12,10 +12,10 @@ BEGIN
     IF o.rank_by = 'rating' THEN
         best := cfdb._rank_by_rating(r, o, size);
     ELSIF o.freshness + o.diversity = 0 THEN
-        best := cfdb._rank_by_relevance(cfdb._blend_relevance(r), o, size);
+        best := cfdb._rank_by_relevance(cfdb._for_relevance(r), o, size);
     ELSE
         best := ARRAY(SELECT (b.item_id, b.score, b.source)::cfdb._ranked
-                      FROM cfdb._boosted(cfdb._blend_relevance(r), o, size) b
+                      FROM cfdb._boosted(cfdb._for_relevance(r), o, size) b
                       ORDER BY b.score DESC, b.item_id COLLATE "C" LIMIT size);
     END IF;
     RETURN QUERY SELECT entry.item_id, entry.score, entry.source, o."offset" + entry.ordinality::integer
@@ -32,7 +32,7 @@ BEGIN
     IF n BETWEEN 1 AND 50 - o."offset"
        @each option in live_options@ AND o."@option.name@" IS NOT DISTINCT FROM @option.default@ @end@ THEN
         SELECT array_agg(stored.item_id), array_agg(stored.score) INTO items, scores
-        FROM cfdb._stored_top(asker, o."offset" + n, o.tags, o.exclude) stored;
+        FROM cfdb._stored_top(asker, o."offset" + n, o) stored;
     END IF;
     IF cardinality(items) = o."offset" + n THEN
         source := o.method;
@@ -88,6 +88,7 @@ DECLARE
     r cfdb._request := cfdb._request_of(NULL, o);
 BEGIN
     r.method := 'baseline';
-    r.weights := '{"trending": 100}';
+    r.lone_source := 'trending';
+    r.lone_weight := 100;
     RETURN QUERY SELECT * FROM cfdb._page(r, n, o);
 END $$;

@@ -3,10 +3,18 @@ CREATE TYPE cfdb._request AS (
     user_id text,            -- null for a visitor
     method text,
     k integer,
-    among text[],
-    items text[],            -- the history, in id order
+    list text,               -- whose weights the ranker takes
+    items text[],            -- the history, an entry for each item; for the ranker, latest first
     ratings float8[],        -- with those that events imply
+    times float8[],          -- in epoch seconds
+    turns bigint[],          -- orders events of one time; negative for those that share their step
+    steps integer[],         -- with ties, see _latest
+    ties integer[],
+    event_weights float8[],  -- null for a rating
+    visits float8[],         -- the item's events, each counting 0.95 of the next
     seen text[],             -- the items that it hides
+    hidden text[],           -- the same, unless include_seen is on
+    with_repeats boolean,    -- include_seen
     cut_short boolean,       -- whether it hides more than those
     fades float8[],          -- each rating's weight under half_life; null for all 1
     warm boolean,            -- whether the history holds a like
@@ -23,7 +31,23 @@ CREATE TYPE cfdb._request AS (
     liked_from float8,
     users float8,
     with_unfolded boolean,   -- whether these figures and popularity count the changes not yet folded
-    weights jsonb            -- by source; one that is not named does not run
+    lone_source text,        -- for a list by one source alone
+    lone_weight float8,
+    built boolean,           -- whether there is a learned ranker
+    span float8,             -- these three are _clock; without one, `now` is the clock's time
+    now float8,
+    tick float8,
+    sources text[],          -- the rest is set by _with_ranker
+    weights float8[],
+    proposed text[],
+    terms text[],
+    term_weights float8[],
+    unindexed text[],
+    arrival text,
+    usual_rating float8,
+    predictor cfdb._predictor,
+    unfolded_items text[],
+    unfolded_heat float8[]
 );
 
 -- A request with no history yet. Where there is no scale, as with events alone, it ends at `top`.
@@ -43,10 +67,16 @@ BEGIN
     END IF;
     r.user_id := user_id;
     r.method := o.method;
-    r.among := o.among;
+    r.list := 'recommend';
+    IF o.method = 'hybrid' AND o.rank_by = 'relevance' THEN
+        SELECT EXISTS (SELECT FROM cfdb._ranker WHERE list = r.list), span, coalesce(latest, date_part('epoch', clock_timestamp())), tick
+        INTO r.built, r.span, r.now, r.tick
+        FROM (SELECT) always LEFT JOIN cfdb._clock ON singleton;
+    END IF;
     r.items := '{}';
     r.ratings := '{}';
     r.seen := '{}';
+    r.hidden := '{}';
     r.cut_short := false;
     r.warm := false;
     -- Liking is 1 at the top of the scale and 0 a quarter of the way up.
@@ -62,8 +92,7 @@ BEGIN
     IF o.include_seen AND r.user_id IS NOT NULL THEN
         PERFORM cfdb._require_ratings_access('include_seen', r.user_id);
     END IF;
-    o.exclude := o.exclude || CASE WHEN o.include_seen THEN '{}' ELSE r.seen END
-                 || ARRAY(SELECT item_id FROM cfdb.dismissals WHERE user_id = r.user_id);
+    o.exclude := o.exclude || r.hidden || ARRAY(SELECT item_id FROM cfdb.dismissals WHERE user_id = r.user_id);
     o.unseen_by := CASE WHEN r.cut_short AND NOT o.include_seen THEN r.user_id END;
     RETURN o;
 END $$;
@@ -85,12 +114,3 @@ BEGIN
     END IF;
     RETURN r;
 END $$;
-
--- The 300 entries of the history with the strongest liking either way, which bounds a source's cost.
-CREATE OR REPLACE FUNCTION cfdb._strongest(r cfdb._request, among text[])
-RETURNS TABLE (id text, liking float8) LANGUAGE sql STABLE AS $$
-    SELECT * FROM (SELECT id, cfdb._liking(rating, r.implicit, r.neutral, r.slope) * coalesce(fade, 1) AS liking
-                   FROM unnest(r.items, r.ratings, r.fades) entry (id, rating, fade)
-                   WHERE among IS NULL OR id = ANY (among) OFFSET 0) history
-    ORDER BY abs(liking) DESC, id COLLATE "C" LIMIT 300
-$$;

@@ -51,9 +51,6 @@ class Item(Base):
         CheckConstraint(f"weight BETWEEN 0 AND {MAX_RATING:.0f}", name="weight_is_usable"),
         CheckConstraint("jsonb_typeof(attributes) = 'object'", name="attributes_are_an_object"),
         Index("items_by_age", text("created_at DESC"), "item_id"),
-        Index(
-            "tagged_items_by_age", "created_at", "item_id", postgresql_where=text("tags <> '{}'")
-        ),
         _UPKEPT,
     )
 

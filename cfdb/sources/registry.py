@@ -1,25 +1,40 @@
-"""Every source of votes. Its folder here has its name, and holds:
+"""Every source. Its folder here has its name, and holds:
 
-- `votes.sql`, with `cfdb._NAME_votes(r cfdb._request)`, which gives rows of `(item_id, via, value)`;
+- `votes.sql`, with the functions that its entry below promises;
 - `tables.py`, if it stores anything;
-- `train.py`, if it learns, with a `Trainer` called `train`.
+- `train.py`, if it learns, with a `Trainer` called `train`;
+- `replay.py`, with a `Replayer` called `replay`. Without it, its values keep their first weights.
 """
 
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-if TYPE_CHECKING:
-    from cfdb.sources.training import Trainer
+
+@dataclass(frozen=True)
+class Value:
+    """One number about an item. Until a build has learned better, the ranker adds
+    `weight * asinh(value / scale)`. Both are chosen: `scale` is a usual size on small data."""
+
+    name: str
+    weight: float
+    scale: float
+    is_learned: bool = True
+    finds: bool = True  # whether a high vote makes an item a candidate
 
 
 @dataclass(frozen=True)
 class Source:
     name: str
-    is_method: bool = False  # whether `method=` can ask for it alone
+    # cfdb._NAME_votes(r) gives rows of item_id, via and these, which are summed by item.
+    votes: tuple[Value, ...] = ()
+    # cfdb._NAME_values(r, id) gives rows of via and these for one candidate.
+    looks_up: tuple[Value, ...] = ()
+    proposes: bool = False  # whether cfdb._NAME_proposals(r) names candidates
+    when: str = "true"  # SQL on the request r: whether the ranker runs it
+    is_method: bool = False  # whether `method=` can ask for its first vote alone
     predicts: bool = False  # whether prediction/blend.sql knows that method too
-    weight: float = 0  # in hybrid, unless ranking/blend.sql gives it another
     explained_as: str | None = None
 
     @property
@@ -27,25 +42,57 @@ class Source:
         return self.explained_as or self.name
 
     @property
-    def learns(self) -> bool:
-        return (Path(__file__).parent / self.name / "train.py").exists()
+    def values(self) -> tuple[Value, ...]:
+        return self.votes + self.looks_up
 
-    def trainer(self) -> "Trainer":
-        trainer: Trainer = import_module(f"cfdb.sources.{self.name}.train").train
-        return trainer
+    def has(self, module: str) -> bool:
+        return (Path(__file__).parent / self.name / f"{module}.py").exists()
+
+    def function(self, name: str) -> Any:
+        """The function of this name, in the module of this name."""
+        return getattr(import_module(f"cfdb.sources.{self.name}.{name}"), name)
 
 
+# fmt: off
 SOURCES = (
-    Source("linear", is_method=True),
+    Source("linear", (Value("linear", 1, 0.05), Value("linear_recent", 0.4, 0.02)),
+           when="r.warm", is_method=True),
     Source("factors", is_method=True, predicts=True),
-    Source("user", is_method=True, predicts=True),
+    # It finds neighbors within the call, so it serves data that nothing has been learned from.
+    Source("user", (Value("user_neighbors", 0.7, 0.2),),
+           when="r.warm AND NOT r.built", is_method=True, predicts=True),
     Source("item", is_method=True, predicts=True),
-    Source("new_items", explained_as="item"),
-    Source("tags", weight=1, explained_as="tag"),
-    Source("popularity"),
-    Source("trending"),
+    Source("neighbors", (Value("neighbors", 0.5, 0.3), Value("neighbors_recent", 0.4, 0.15)),
+           when="r.warm", explained_as="item"),
+    Source("visit", (Value("viewed", 1.5, 0.15), Value("given", 1.5, 0.05, is_learned=False)),
+           when="r.warm AND (r.user_id IS NULL OR r.items <> r.seen AND NOT r.items[:10] <@ r.seen)",
+           explained_as="item"),
+    Source("dislikes", (Value("dislikes", 2, 0.03, is_learned=False, finds=False),),
+           when="NOT r.implicit AND r.neutral > ANY (r.ratings)", explained_as="dislike"),
+    Source("follows", (Value("follows_last", 0.3, 0.05), Value("follows_second", 0.1, 0.05),
+                       Value("follows", 0.5, 0.05), Value("precedes", 0.2, 0.05), Value("nearby", 0.2, 0.02)),
+           when="r.warm AND r.span IS NOT NULL"),
+    Source("repeats", (Value("own", 0, 1, finds=False), Value("own_weight", 1, 3, finds=False),
+                       Value("own_visits", 0.3, 1, finds=False), Value("own_last", 0, 1, finds=False),
+                       Value("own_recent", 0, 0.3, finds=False), Value("own_lately", 0, 0.3, finds=False)),
+           proposes=True, when="r.items <> r.hidden"),
+    Source("text", looks_up=(Value("text", 0.5, 0.2),), proposes=True, when="r.terms IS NOT NULL"),
+    Source("popularity", looks_up=(Value("popularity", 0.3, 0.05), Value("above_mean", 0.2, 0.05),
+                                   Value("below_mean", -0.5, 0.05), Value("fame", -1.5, 0.05, is_learned=False)),
+           proposes=True),
+    Source("hot", looks_up=(Value("hot_now", 0.3, 1), Value("hot_lately", 0.2, 1),
+                            Value("hot_season", 0.2, 3), Value("newness", 0.1, 0.1)),
+           proposes=True, when="r.span IS NOT NULL"),
+    Source("shortfall", looks_up=(Value("shortfall", -2.5, 0.015, is_learned=False),),
+           when="r.usual_rating IS NOT NULL"),
+    Source("trending", (Value("trending", 1, 0.05),), when="NOT r.warm AND r.span IS NULL"),
 )
+# fmt: on
 
+VALUES = tuple(value for source in SOURCES for value in source.values)
 METHODS = ("hybrid", *(source.name for source in SOURCES if source.is_method), "baseline")
 PREDICTING_METHODS = ("hybrid", *(source.name for source in SOURCES if source.predicts), "baseline")
-LEARNED_METHODS = ("hybrid", *(source.name for source in SOURCES if source.learns))
+LEARNED_METHODS = (
+    "hybrid",
+    *(each.name for each in SOURCES if each.is_method and each.has("train")),
+)

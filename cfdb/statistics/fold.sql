@@ -72,11 +72,16 @@ BEGIN
         SELECT user_id, item_id FROM net
         WHERE implied = 0 AND NOT standing AND (SELECT EXISTS (SELECT FROM cfdb.events WHERE item_id > ''))
           AND EXISTS (SELECT FROM cfdb.events WHERE item_id = net.item_id AND user_id = net.user_id OFFSET 0)
+    ), new_likes AS MATERIALIZED (
+        -- The limit bounds the cost of a bulk write, which a build should follow.
+        SELECT user_id, item_id FROM net WHERE liked AND NOT standing AND (SELECT EXISTS (SELECT FROM cfdb._clock WHERE singleton))
+        GROUP BY user_id, item_id HAVING sum(shared) > 0 ORDER BY max(logged_at) DESC LIMIT 20000
     )
     SELECT count(*) AS size, sum(shared * (1 - implied)) AS n, sum(shared * implied) AS implied,
            sum(CASE implied WHEN 0 THEN shared * exact ELSE 0 END) AS total,
            ARRAY(SELECT user_id FROM overlaps_events) AS event_users,
            ARRAY(SELECT item_id FROM overlaps_events) AS event_items,
+           ARRAY(SELECT user_id FROM new_likes) AS liking_users, ARRAY(SELECT item_id FROM new_likes) AS liked_items,
            min(logged_at) AS since,
            ARRAY(SELECT user_id FROM by_user ORDER BY latest DESC) AS users,
            ARRAY(SELECT item_id FROM items) AS items,
@@ -110,6 +115,9 @@ BEGIN
                 cfdb._backdate_items(batch.new_items);
     END IF;
 
+    IF batch.liking_users <> '{}' THEN
+        PERFORM cfdb._note_likes(batch.liking_users, batch.liked_items);
+    END IF;
     PERFORM cfdb._rescale(10000 + batch.size);
     IF batch.event_users <> '{}' THEN
         RETURN batch.users || cfdb._settle_pairs(batch.event_users, batch.event_items, batch.since);

@@ -1,6 +1,7 @@
 -- Every rating and event, by time.
 CREATE OR REPLACE VIEW cfdb._moments AS
-SELECT user_id, item_id, rated_at AS at FROM cfdb.ratings UNION ALL SELECT user_id, item_id, happened_at FROM cfdb.events;
+SELECT user_id, item_id, rated_at AS at, 0::bigint AS seq FROM cfdb.ratings
+UNION ALL SELECT user_id, item_id, happened_at, seq FROM cfdb.events;
 
 -- About how many there are.
 CREATE OR REPLACE VIEW cfdb._moment_count AS

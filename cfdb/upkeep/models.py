@@ -9,6 +9,7 @@ from cfdb.detectors.gray_sheep import find_gray_sheep
 from cfdb.feedback.snapshot import Snapshot
 from cfdb.numeric.matrices import first_in_rows
 from cfdb.progress import stage
+from cfdb.ranking.train import train_ranker
 from cfdb.schema.columns import Holds
 from cfdb.schema.settings import SETTINGS, read_settings
 from cfdb.schema.tables import holding
@@ -20,13 +21,17 @@ def learn_models(
     link: Link, snapshot: Snapshot, item_lists: csr_array | None, progress: bool = False
 ) -> None:
     settings = read_settings(link)
+    with stage("Indexing text", progress), publishing(link):
+        link.written += link.value("SELECT cfdb._reindex_text()")
     if item_lists is not None:
         item_lists = first_in_rows(item_lists, -item_lists.data, settings["k"])
     training, stores = Training(link, snapshot, settings, item_lists), []
     for source in SOURCES:
-        if source.learns:
+        if source.has("train"):
             with stage(f"Learning {source.name}", progress) as report:
-                stores.append(source.trainer()(training, report))
+                stores.append(source.function("train")(training, report))
+    with stage("Learning the ranker", progress):
+        stores.append(train_ranker(training))
     sheep = find_gray_sheep(training.ratings)
 
     make_room(link, holding(Holds.learned))

@@ -104,6 +104,8 @@ BEGIN
         PERFORM cfdb._recount_events();
     WHEN 'outdated' THEN
         UPDATE cfdb._global_totals SET edition = edition + 1 WHERE singleton;
+    WHEN 'text' THEN
+        PERFORM cfdb._index_text(ids);
     WHEN 'trust' THEN
         PERFORM cfdb._review_standing(ids);
     WHEN 'rowless' THEN
@@ -119,12 +121,11 @@ BEGIN
             PERFORM cfdb._drop_user_rows(ids);
             UPDATE cfdb._user_totals SET born = (SELECT version FROM cfdb._global_totals WHERE singleton)
             WHERE user_id = ANY (ids);
-            -- Stored lists hold the votes of neighbors, unless the model gives those no weight.
-            UPDATE cfdb._global_totals SET edition = edition + 1
-            WHERE singleton AND NOT EXISTS (SELECT FROM cfdb._model WHERE user_relevance = 0);
+            -- Until the first build, stored lists hold the votes of neighbors.
+            UPDATE cfdb._global_totals SET edition = edition + 1 WHERE singleton AND NOT EXISTS (TABLE cfdb._ranker);
             PERFORM cfdb._review_standing(ids);
         ELSE
-            PERFORM cfdb._reweigh_items(ids, since);
+            PERFORM cfdb._reweigh_items(ids, since), cfdb._index_text(ids);
         END IF;
         INSERT INTO cfdb._queue
         SELECT 'purge', side, gone, since,

@@ -16,7 +16,7 @@ CREATE OR REPLACE VIEW cfdb._model_lag AS
 SELECT size, CASE WHEN size = 0 OR missed < 20 THEN 0 ELSE coalesce(missed / size::float8, 'Infinity') END AS share
 FROM (SELECT overview.n + coalesce((SELECT implied FROM cfdb._global_totals WHERE singleton), 0) AS size,
              overview.writes - model.writes AS missed
-      FROM cfdb._overview overview LEFT JOIN cfdb._model model ON true) counts;
+      FROM cfdb._overview overview LEFT JOIN cfdb._model model ON EXISTS (TABLE cfdb._ranker)) counts;
 
 CREATE OR REPLACE VIEW cfdb.status AS
 SELECT (SELECT count(*) FROM cfdb.users) AS users,

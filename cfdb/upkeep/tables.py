@@ -1,7 +1,6 @@
 """What writers log besides ratings, the queue of work, and the state of the worker and models."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Text
-from sqlalchemy.dialects.postgresql import ARRAY
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer
 
 from cfdb.schema.columns import (
     Doubles,
@@ -53,10 +52,9 @@ table(
     required("version", BigInteger),
     required("writes", BigInteger),
     Column("max_history", Integer),
-    *optional(Double, "signal_power", "user_relevance", "popular_relevance", "newcomer_relevance"),
+    *optional(Double, "signal_power", "harmless_lag"),
     *optional(Double, "factor_rating", "item_rating", "rating_std", "new_item_intercept"),
     *optional(Doubles, "new_item_vector", "new_item_variances", "precisions"),
     *optional(Doubles, "new_user_vector", "new_user_prior", "new_user_precisions"),
     Column("ranks_only", Boolean),  # the factors are of events, and predict no rating
-    Column("unrated_items", ARRAY(Text)),
 )

@@ -43,9 +43,9 @@ _MODEL_IS_DUE = "SELECT share > 0 AND share >= %s FROM cfdb._model_lag"
 _HAS_BACKLOG = "SELECT EXISTS (SELECT FROM cfdb._backlog)"
 
 # No row if, at this many writes a second, stored lists would be outdated within a minute.
-_CALM_STATE = (
-    "SELECT version, edition FROM cfdb._global_totals WHERE 60 * %s <= (n + implied) / 100"
-)
+_CALM_STATE = """
+    SELECT version, edition FROM cfdb._global_totals, cfdb._harmless_lag
+    WHERE 60 * %s <= (n + implied) * share"""
 
 _CHURNING = ["_changes", "_event_log", "_inbox", "_notices", "_queue", "_commit_hooks"]
 _CHURNING += ["_global_totals", "_kind_totals", "_worker"]

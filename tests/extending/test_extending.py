@@ -53,7 +53,9 @@ def changed(tmp_path, cfdb_url):
 def test_a_source_is_one_folder_and_one_line(rec, sql, changed, tmp_path):
     shutil.copytree(Path(__file__).parent / "long_titles", tmp_path / "cfdb/sources/long_titles")
     cfdb = changed(
-        "sources/registry.py", "SOURCES = (\n", 'Source("long_titles", is_method=True, weight=2),'
+        "sources/registry.py",
+        "SOURCES = (\n",
+        'Source("long_titles", (Value("title_length", 9, 1),), is_method=True),',
     )
     rec.rate_many([*some_ratings(), ("ada", "i1", 5)])
     rec.put_item("epic", "Dr. Strangelove")
@@ -61,8 +63,8 @@ def test_a_source_is_one_folder_and_one_line(rec, sql, changed, tmp_path):
     cfdb("build")
 
     assert rec.recommend("ada", 1, method="long_titles")[0][:3] == ("epic", 15, "long_titles")
-    assert rec.recommend("ada", 1)[0][:3] == ("epic", 30, "hybrid")
-    assert rec.explain("ada", "epic") == [("long_titles", None, 30)]
+    assert rec.recommend("ada", 1)[0][:3] == ("epic", pytest.approx(1), "hybrid")
+    assert rec.explain("ada", "epic")[0] == ("long_titles", None, pytest.approx(1))
     assert "long_titles" in {row["method"] for row in cfdb("evaluate", "--format", "json")}
     rec.forget("ada")
     assert sql("SELECT count(*), bool_or(user_id = 'ada') FROM cfdb._title_lengths") == [

@@ -10,10 +10,9 @@ from pandas.util import hash_array
 from cfdb.detectors.gray_sheep import find_gray_sheep
 from cfdb.numeric.validation import held_out
 from cfdb.prediction.blend import learn_rating_model
-from cfdb.sources.linear.blend import learn_ranking
-from cfdb.sources.linear.neighborhood import Neighborhood
 from cfdb.sources.linear.weights import LINEAR
 from tests.numeric.crowds import crowd, frame, indexed
+from tests.numeric.test_linear_validation import learned
 
 HONEST = crowd(users=300, items=200)
 HONEST.loc[HONEST["user_id"] == "user-5", "rating"] = 6 - HONEST["rating"]
@@ -51,7 +50,7 @@ def test_a_stray_rating_leaves_the_factors_and_the_gray_sheep(value):
 @pytest.mark.parametrize(("implicit", "value"), [(False, 45), (False, -100), (True, 1e9)])
 def test_a_stray_value_leaves_the_top_ten(implicit, value):
     def top_tens(ratings):
-        weights = learn_ranking(ratings, Neighborhood("cosine", 50, 10)).weights
+        weights = learned(ratings).weights
         return np.argsort(-(ratings.signals(LINEAR.signal_power) @ weights).toarray()[-300:])[
             :, :10
         ]

@@ -91,11 +91,13 @@ def test_rows_neighbors_lists_and_predictions_are_the_same(upgraded, today, subj
     assert_same(today, upgraded.quiet.expected, subject)
 
 
-def test_hybrid_gives_the_same_answers_and_keeps_its_stored_lists(upgraded, today, quiet):
-    assert_same(today, upgraded.quiet.expected, "hybrid")
-    for schema in SCHEMAS:
-        with Recommender(quiet, schema) as rec:
-            assert rec.precompute() == 0
+@pytest.mark.parametrize("schema", SCHEMAS)
+def test_hybrid_ranks_from_the_released_models_and_asks_for_a_build(upgraded, quiet, schema):
+    before = [row[0] for row in upgraded.quiet.expected[schema]["hybrid"]["u1"][:3]]
+    with Recommender(quiet, schema) as rec:
+        assert len(set(before) & {row.item_id for row in rec.recommend("u1", 5)}) >= 2
+        assert "linear" in {part.kind for part in rec.explain("u1", before[0])}
+        assert run(quiet, f"SELECT share > 1 FROM {schema}._model_lag") == [(True,)]
 
 
 @pytest.mark.parametrize("schema", SCHEMAS)

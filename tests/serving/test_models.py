@@ -10,9 +10,7 @@ from cfdb.feedback.snapshot import read_snapshot
 from cfdb.neighbors.kernel.neighbors import find_neighbors
 from cfdb.neighbors.lists import as_matrix
 from cfdb.prediction.blend import fit_baseline, item_votes, learn_rating_model
-from cfdb.sources.linear.blend import learn_ranking
-from cfdb.sources.linear.neighborhood import Neighborhood
-from cfdb.sources.linear.weights import LINEAR
+from cfdb.sources.linear.train import past_model
 from cfdb.sources.training import Training
 from tests.serving.shops import ITEMS, item, scores
 
@@ -39,54 +37,13 @@ def assert_serves(found, expected):
 
 
 @pytest.mark.parametrize("implicit", [False, True])
-def test_linear_and_hybrid_scores_follow_the_ranking_formula(open_shop, implicit):
+def test_linear_scores_follow_the_formula(open_shop, implicit):
     shop = open_shop(implicit)
-    ratings, user = snapshot_of(shop)
-    model = learn_ranking(ratings, Neighborhood("jaccard" if implicit else "cosine", 20, 10))
-    linear = (ratings.signals(LINEAR.signal_power)[[USER]] @ model.weights).toarray()[0]
-    assert_serves(served(shop, user, method="linear"), linear)
-
-    # Validation may leave a term at 0, which would leave its SQL untried.
-    model = replace(model, user=0.3, popular=0.2, newcomer=2)
-    shop.sql(
-        "UPDATE cfdb._model SET user_relevance = %s, popular_relevance = %s, newcomer_relevance = %s",
-        [model.user, model.popular, model.newcomer],
-    )
-    shop.sql("UPDATE cfdb.items SET tags = '{}'")
-    neighbors = dict(shop.rec.similar_users(user, 100))
-    votes = np.zeros(ITEMS)
-    for neighbor, similarity in neighbors.items():
-        for rated, rating in shop.history(neighbor).items():
-            liking = np.log1p(rating) if implicit else (rating - 2) / 3
-            votes[int(rated[1:])] += similarity * liking / sum(neighbors.values())
-    popularity = np.bincount(ratings.items[ratings.liked], minlength=ITEMS) / ratings.shape[0]
-    popular_weight = model.popular + model.newcomer / len(shop.history(user))
-    assert_serves(served(shop, user), linear + model.user * votes + popular_weight * popularity)
-
-
-@pytest.mark.parametrize(
-    ("implicit", "similarity", "k", "shrinkage", "min_similarity"),
-    [
-        (False, "pearson", 7, 2, 0),
-        (False, "adjusted_cosine", 15, 0, 0),
-        (False, "agreement", 12, 10, 4),
-        (False, "jaccard", 30, 1, 0.25),
-        (True, "cosine", 9, 30, 0),
-    ],
-)
-def test_validation_scores_the_user_neighbors_that_are_served(
-    open_shop, implicit, similarity, k, shrinkage, min_similarity
-):
-    shop = open_shop(implicit)
-    shop.sql("UPDATE cfdb.items SET weight = 2.5 WHERE item_id < %s", [item(20)])
-    shop.rec.configure(
-        similarity=similarity, k=k, shrinkage=shrinkage, min_similarity=min_similarity
-    )
-    ratings, user = snapshot_of(shop)
-    weights = np.where(np.arange(ITEMS) < 20, 2.5, 1)
-    neighborhood = Neighborhood(similarity, k, shrinkage, min_similarity, weights)
-    votes = neighborhood.votes(ratings, ratings.by_user[[USER]], np.array([USER]))
-    assert_serves(served(shop, user, method="user"), votes.toarray()[0])
+    link = Link(shop.connection, shop.rec.schema)
+    training = Training(link, read_snapshot(link), None, None)
+    model = past_model(training).refitted(training.ratings, len(training.replay.past))
+    linear = (training.ratings.signals(model.power)[[USER]] @ model.weights).toarray()[0]
+    assert_serves(served(shop, training.snapshot.user_ids[USER].as_py(), method="linear"), linear)
 
 
 def test_hybrid_predictions_use_the_blend_learned_for_the_settings(open_shop):

@@ -1,6 +1,9 @@
--- Each rated item passes its liking on to its neighbors.
-CREATE OR REPLACE FUNCTION cfdb._item_votes(r cfdb._request, among text[] DEFAULT NULL)
+-- Each of the 300 items with the strongest liking, either way, passes it on to its neighbors.
+CREATE OR REPLACE FUNCTION cfdb._item_votes(r cfdb._request)
 RETURNS TABLE (item_id text, via text, value float8) LANGUAGE sql STABLE AS $$
     SELECT neighbor_id, seed.id, seed.liking * similarity
-    FROM cfdb._strongest(r, among) seed, cfdb._item_list(seed.id, r.k)
+    FROM (SELECT * FROM (SELECT id, cfdb._liking(rating, r.implicit, r.neutral, r.slope) * coalesce(fade, 1) AS liking
+                         FROM unnest(r.items, r.ratings, r.fades) entry (id, rating, fade) OFFSET 0) history
+          ORDER BY abs(liking) DESC, id COLLATE "C" LIMIT 300) seed,
+         cfdb._item_list(seed.id, r.k)
 $$;

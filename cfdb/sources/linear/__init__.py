@@ -1,1 +1,1 @@
-"""Learned item-to-item weights, and the blend that is chosen with them."""
+"""Learned item-to-item weights."""

@@ -19,6 +19,7 @@ from cfdb.numeric.ratings import Ratings
 
 class LinearConfig(NamedTuple):
     signal_power: float = 1.5  # Chosen: a low rating counts for little.
+    count_powers: tuple[float, ...] = (1, 0.25)  # Tried for counts, whose size may say little.
     head_targets: int = 100  # Cost cap: weights that SQL reads for a rated item,
     tail_targets: int = 24  # and those from the random walk.
     head_sizes: tuple[int, int] = (2200, 5000)  # Cost cap: the fewest and most items in the head.
@@ -45,11 +46,11 @@ def head_size(rating_count: int) -> int:
 class LinearFit:
     """All of the work that does not depend on the penalty."""
 
-    def __init__(self, ratings: Ratings, size: int) -> None:
-        self._signals = ratings.signals(LINEAR.signal_power)
+    def __init__(self, ratings: Ratings, size: int, power: float = LINEAR.signal_power) -> None:
+        self._signals = ratings.signals(power)
         self._counts = np.bincount(ratings.items, minlength=ratings.shape[1])
         self._lengths = np.diff(self._signals.indptr)
-        self._targets = _targets(ratings)
+        self._targets = _targets(ratings, power)
         self.head = np.sort(np.argsort(-self._counts, kind="stable")[:size])
 
         user_weights = np.maximum(self._lengths, 1).astype(np.float32) ** -LINEAR.user_discount
@@ -115,9 +116,9 @@ class LinearFit:
         return weights
 
 
-def _targets(ratings: Ratings) -> csr_array:
+def _targets(ratings: Ratings, power: float) -> csr_array:
     """What the regression predicts. A grade is a less noisy sign of a like than the like alone."""
-    grades = ratings.grades().data
+    grades = ratings.signals(power if ratings.implicit else 1).data
     if ratings.implicit:
         grades = np.minimum(grades, np.quantile(grades, LINEAR.count_quantile, method="lower"))
         return with_values(ratings.by_user, grades / (grades.mean() or np.float32(1)))

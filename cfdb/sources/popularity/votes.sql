@@ -4,8 +4,21 @@ LANGUAGE sql STABLE AS $$
     SELECT item_id, likes FROM cfdb._item_totals WHERE likes > 0 ORDER BY likes DESC, item_id LIMIT size
 $$;
 
--- The share of users who like each of the 200 most liked items.
-CREATE OR REPLACE FUNCTION cfdb._popularity_votes(r cfdb._request)
-RETURNS TABLE (item_id text, via text, value float8) LANGUAGE sql STABLE AS $$
-    SELECT item_id, NULL, likes / r.users FROM cfdb._most_liked(200)
+CREATE OR REPLACE FUNCTION cfdb._popularity_proposals(r cfdb._request) RETURNS TABLE (item_id text)
+LANGUAGE sql STABLE AS $$
+    SELECT item_id FROM cfdb._most_liked(CASE WHEN r.warm AND r.span IS NOT NULL THEN 20 ELSE 50 END)
+$$;
+
+-- The share of users who like the item, and how far its ratings are from the mean, as a share of the scale.
+-- Whoever gives `recommend_for` an item or two wants more of that kind, so there fame counts against.
+CREATE OR REPLACE FUNCTION cfdb._popularity_values(r cfdb._request, id text)
+RETURNS TABLE (via text, share float8, above_mean float8, below_mean float8, fame float8) LANGUAGE sql STABLE AS $$
+    SELECT NULL, share, greatest(bias, 0), greatest(-bias, 0),
+           CASE WHEN r.user_id IS NULL AND r.warm THEN share / cardinality(r.items) END
+    FROM (SELECT likes / r.users AS share,
+                 CASE WHEN n > implied AND NOT r.implicit THEN
+                     (greatest(r.low, least(CASE implied WHEN 0 THEN mean ELSE (total - implied_total)::float8 / (n - implied) END,
+                                            r.high)) - r.mean)
+                     * (n - implied) / (n - implied + 5) / (r.top - r.bottom) END AS bias
+          FROM cfdb._item_totals WHERE item_id = id OFFSET 0) totals
 $$;

@@ -1,0 +1,105 @@
+"""Learns the ranker's weights from replayed cases. An item's logit is the sum over its values x of
+
+    (plain + by_length * length + when_vague * vague + for_own * own) * asinh(x / scale)
+    + (sharp + sharp_when_vague * vague) * asinh(20 * x / scale)
+
+where `length` grows with the logarithm of the history's, and `own` says that the item is in it.
+A request is `vague` if its asker has long been silent or, in data without times, has a short history.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from cfdb.numeric.cases import Cases
+from cfdb.numeric.matrices import Floats, Singles, rows_of
+from cfdb.numeric.replay import Replay
+from cfdb.numeric.softmax import fit_softmax
+from cfdb.ranking.candidates import Candidates
+from cfdb.sources.registry import Value
+
+
+class RankerConfig(NamedTuple):
+    # Chosen: how firmly each part keeps to its first weight, in units of one case's evidence.
+    penalties: tuple[float, ...] = (3, 3, 3, 3, 30, 30)
+    fewest_hits: int = 50  # Guard: with fewer, the first weights stay as they are.
+    away_after: float = 0.05  # Chosen: in spans, as in SQL.
+    short_history: int = 5  # Chosen, as in SQL.
+
+
+RANKER = RankerConfig()
+
+
+@dataclass(frozen=True)
+class Ranker:
+    scales: dict[Value, float]
+    weights: Floats  # a row for each of those values, and a column for each part
+
+    def logits(self, past: Replay, cases: Cases, found: Candidates) -> Singles:
+        everything = np.arange(found.cells.nnz)
+        features, offsets = _features(self.scales, past, cases, found, everything)
+        return np.asarray(features @ self.weights.T.ravel().astype(np.float32) + offsets)
+
+
+def learn_ranker(past: Replay, cases: Cases, found: Candidates) -> Ranker | None:
+    """None if too few cases have an answer among their candidates."""
+    owners = rows_of(found.cells)
+    chosen = cases.answers[owners, found.cells.indices] if len(owners) else np.zeros(0)
+    hit = np.bincount(owners, chosen, len(cases)) > 0
+    if hit.sum() < RANKER.fewest_hits:
+        return None
+    # A basket is worth more than one of its items, but less than as many visits.
+    chosen = (
+        chosen / cases.answers.data.mean() / np.sqrt(np.diff(cases.answers.indptr)[owners].clip(1))
+    )
+    scales = {
+        value: float(np.median(sizes))
+        for value, numbers in found.values.items()
+        if value.is_learned and len(sizes := (some := np.abs(numbers[::7]))[some > 1e-6]) >= 20
+    }
+    rows = np.flatnonzero(hit[owners])
+    features, offsets = _features(scales, past, cases, found, rows)
+    prior = np.zeros((len(RANKER.penalties), len(scales)))
+    prior[0] = [value.weight for value in scales]
+    starts = np.append(0, np.cumsum(np.diff(found.cells.indptr)[hit]))
+    penalties = np.repeat(np.array(RANKER.penalties, float), len(scales))
+    weights = fit_softmax(
+        features, offsets, starts, chosen[rows].astype(np.float32), prior.ravel(), penalties
+    )
+    return Ranker(scales, weights.reshape(prior.shape).T)
+
+
+def _features(
+    scales: dict[Value, float], past: Replay, cases: Cases, found: Candidates, rows: np.ndarray
+) -> tuple[Singles, Singles]:
+    """A column for each part of each learned value, and the sum of the others' terms."""
+    owners, count = rows_of(found.cells)[rows], len(scales)
+    vague = cases.lengths <= RANKER.short_history
+    if past.clock:
+        latest = np.append(cases.times, 0)[cases.starts[:-1]]
+        silence = past.log.times[cases.upto - 1] - latest
+        vague = (cases.lengths == 0) | (silence > RANKER.away_after * past.clock.span)
+    length = (np.log1p(cases.lengths) - 2.5) / 2
+    own = cases.seen[owners, found.cells.indices[rows]]
+
+    scaled = np.zeros((count, len(rows)), np.float32)
+    for place, (value, scale) in enumerate(scales.items()):
+        scaled[place] = found.values[value][rows] / scale
+    scaled = np.ascontiguousarray(scaled.T)
+    features = np.empty((len(rows), 6, count), np.float32)
+    plain = _asinh(scaled)
+    features[:, 0], features[:, 4] = plain, _asinh(20 * scaled)
+    for part, context in enumerate((length[owners], vague[owners], own), 1):
+        np.multiply(plain, context.astype(np.float32)[:, None], out=features[:, part])
+    np.multiply(features[:, 4], vague[owners, None], out=features[:, 5])
+    offsets = np.zeros(len(rows), np.float32)
+    for value in found.values.keys() - scales.keys():
+        offsets += value.weight * _asinh(found.values[value][rows] / np.float32(value.scale))
+    return features.reshape(len(rows), -1), offsets
+
+
+def _asinh(values: Singles) -> Singles:
+    """NumPy's own is many times slower."""
+    sizes = np.abs(values)
+    return np.asarray(np.copysign(np.log(sizes + np.sqrt(sizes * sizes + 1)), values))

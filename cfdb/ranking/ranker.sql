@@ -1,0 +1,193 @@
+-- The ranker of `hybrid`. fragments.py writes out what depends on the sources, and candidates.py and
+-- train.py do the same on arrays, to learn the weights.
+
+-- Switches the sources on, and gives each value its numbers for this asker: 1 / scale, the weights of
+-- the three parts of _term, and its weight in picking candidates.
+CREATE OR REPLACE FUNCTION cfdb._with_ranker(r cfdb._request) RETURNS cfdb._request
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    length float8 := (ln(1 + least(cardinality(r.items), 1000)) - 2.5) / 2;
+    vague integer := (CASE WHEN r.span IS NULL THEN cardinality(r.items) <= 5
+                          ELSE (r.now - r.times[1] <= 0.05 * r.span) IS NOT TRUE END)::integer;
+    proposed text[] := '{}';
+BEGIN
+    r.weights := ARRAY(
+        SELECT unnest(CASE WHEN learned.value IS NULL THEN ARRAY[1 / first.scale, first.weight, 0, 0, first.finds]
+                           ELSE ARRAY[1 / learned.scale, weights[1] + weights[2] * length + weights[3] * vague,
+                                      weights[4], weights[5] + weights[6] * vague, learned.finds] END)
+        FROM (VALUES @first_weights@) first (place, name, scale, weight, finds)
+        LEFT JOIN cfdb._ranker learned ON list = r.list AND value = name ORDER BY place);
+    r := cfdb._with_terms(r);
+    IF NOT r.implicit AND cardinality(r.items) >= 10 THEN
+        r := cfdb._with_predictor(r);
+    END IF;
+    r.sources := array_remove(ARRAY[
+        @each source in ranker_sources@ CASE WHEN @source.when@ THEN '@source.name@' END @between@,@end@], NULL);
+    IF 'user' = ANY (r.sources) THEN
+        r := cfdb._with_neighbors(r);
+    END IF;
+    IF 'hot' = ANY (r.sources) THEN
+        r := cfdb._with_unfolded_heat(r);
+    END IF;
+    r.arrival := cfdb._best_arrival(r);
+    -- What the asker has had before is a candidate only as a repeat.
+    r.proposed := ARRAY(
+        SELECT item_id FROM (
+            @each source in proposers@
+            SELECT item_id COLLATE "C", '@source.name@' = 'repeats' AS is_repeat
+            FROM cfdb._@source.name@_proposals(r) WHERE @source.is_on@ UNION ALL @end@
+            SELECT r.arrival, false WHERE r.arrival IS NOT NULL
+            UNION ALL SELECT unnest(r.items || r.hidden), NULL) proposals
+        GROUP BY item_id HAVING bool_or(is_repeat) OR count(*) = count(is_repeat));
+    RETURN r;
+END $$;
+
+-- What one value adds. The first curve is nearly straight up to the usual size, and the second is
+-- nearly a logarithm. The asker's own items have a weight of their own.
+CREATE OR REPLACE FUNCTION cfdb._term(
+    value float8, is_own boolean, inverse_scale float8, plain float8, for_own float8, sharp float8
+) RETURNS float8 LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN value <> 0 THEN CASE WHEN is_own THEN plain + for_own ELSE plain END * asinh(value * inverse_scale)
+                                     + sharp * asinh(20 * value * inverse_scale) END
+$$;
+
+-- The summed votes of every item that has any or is `named`, and a rough score of them.
+CREATE OR REPLACE FUNCTION cfdb._voted(r cfdb._request, w float8[], named text[])
+RETURNS TABLE (item_id text, is_named boolean, promise float8 @each value in votes@, @value.name@ float8 @end@)
+LANGUAGE sql STABLE AS $$
+    SELECT item_id, bool_or(is_named), sum(promise) @each value in votes@, sum(@value.name@) @end@
+    FROM (@each source in voters@
+          SELECT item_id COLLATE "C", false, @source.promise@, @source.vote_sums@
+          FROM cfdb._@source.name@_votes(r) vote (item_id, via, @source.vote_names@)
+          WHERE @source.is_on@ GROUP BY 1 UNION ALL @end@
+          SELECT unnest(named), true, 0 @each value in votes@, NULL @end@
+    ) votes (item_id, is_named, promise @each value in votes@, @value.name@ @end@)
+    GROUP BY item_id
+$$;
+
+-- All values of the candidates: those proposed, and the 60 others that promise most. With `o`, they are
+-- of every item that has a vote or is `named`, and passes its filters.
+CREATE OR REPLACE FUNCTION cfdb._valued(r cfdb._request, w float8[], named text[], o cfdb._options, is_filtered boolean)
+RETURNS TABLE (item_id text, promise float8 @each value in values@, @value.name@ float8 @end@)
+LANGUAGE sql STABLE AS $$
+    SELECT item_id, promise @each value in values@, @value.name@ @end@
+    FROM ((SELECT * FROM cfdb._voted(r, w, named)
+           WHERE NOT is_filtered AND (is_named OR promise > 0 AND item_id NOT IN (SELECT unnest(r.items || r.hidden)))
+           ORDER BY is_named DESC, promise DESC, item_id LIMIT cardinality(named) + 60)
+          UNION ALL
+          SELECT * FROM (SELECT * FROM cfdb._voted(r, w, named) WHERE is_filtered OFFSET 0) voted
+          WHERE CASE WHEN (is_named OR promise > 0 OR own > 0) AND item_id NOT IN (SELECT unnest(o.exclude))
+                          AND (o.among IS NULL OR item_id IN (SELECT unnest(o.among)))
+                     THEN EXISTS (SELECT FROM cfdb._is_offered(voted.item_id, o) OFFSET 0) END) candidate
+    @each source in lookups@
+    CROSS JOIN LATERAL (SELECT @source.lookup_sums@ FROM cfdb._@source.name@_values(r, item_id) part (via, @source.lookup_names@)
+                        WHERE @source.is_on@) @source.name@_values @end@
+    OFFSET 0
+$$;
+
+-- The best 50 candidates, which no filter changes, and the logarithm of the sum that makes scores
+-- shares. A new item that fits the asker takes the sixth place, or it might never be seen.
+CREATE OR REPLACE FUNCTION cfdb._shortlist(r cfdb._request, OUT items text[], OUT logits float8[], OUT log_total float8)
+LANGUAGE plpgsql STABLE @by_index@ AS $$
+DECLARE
+    w float8[] := r.weights;
+    place integer;
+BEGIN
+    SELECT coalesce(array_agg(item_id), '{}'), coalesce(array_agg(logit), '{}'),
+           coalesce(round(1e6 * ln(sum(cfdb._share(logit, 0)))) / 1e6, 0)
+    INTO items, logits, log_total
+    FROM (SELECT item_id, cfdb._rounded(@logit@) AS logit FROM cfdb._valued(r, w, r.proposed, NULL, false) v
+          ORDER BY logit DESC, item_id COLLATE "C") ranked;
+    place := array_position(items, r.arrival);
+    IF place > 6 AND logits[5] > logits[6] THEN
+        items := items[:5] || items[place] || items[6:place - 1] || items[place + 1:];
+        logits := logits[:5] || (logits[5] + logits[6]) / 2 || logits[6:place - 1] || logits[place + 1:];
+    END IF;
+    items := items[:50];
+    logits := logits[:50];
+END $$;
+
+CREATE OR REPLACE FUNCTION cfdb._share(logit float8, log_total float8) RETURNS float8
+LANGUAGE sql IMMUTABLE AS $$ SELECT exp(greatest(-300, least(logit - log_total, 300))) $$;
+
+-- The best `size` items off the shortlist. They keep their order, but stay below its last.
+CREATE OR REPLACE FUNCTION cfdb._rank_the_rest(
+    r cfdb._request, o cfdb._options, size integer, lowest float8, log_total float8
+) RETURNS cfdb._ranked[] LANGUAGE plpgsql STABLE @by_index@ AS $$
+DECLARE
+    w float8[] := r.weights;
+    ceiling float8 := coalesce(lowest - 0.01, 'Infinity');
+BEGIN
+    RETURN ARRAY(
+        SELECT (item_id, score, cfdb._source_of(r))::cfdb._ranked
+        FROM (SELECT item_id, cfdb._share(CASE WHEN logit <= ceiling THEN logit
+                                               ELSE lowest - 0.01 / (1 + logit - ceiling) END, log_total) AS score
+              FROM (SELECT item_id, cfdb._rounded(@logit@) AS logit
+                    FROM cfdb._valued(r, w, r.proposed || o.among, o, true) v
+                    WHERE promise > 0 OR own > 0 OR v.text > 0 OR item_id = ANY (r.proposed) OFFSET 0) rest
+              ORDER BY score DESC, item_id COLLATE "C" LIMIT size) best);
+END $$;
+
+CREATE OR REPLACE FUNCTION cfdb._source_of(r cfdb._request) RETURNS text
+LANGUAGE sql IMMUTABLE AS $$ SELECT CASE WHEN r.warm THEN r.method ELSE 'baseline' END $$;
+
+-- The best `size` items by the ranker, and then filler.
+CREATE OR REPLACE FUNCTION cfdb._rank_by_ranker(r cfdb._request, o cfdb._options, size integer)
+RETURNS cfdb._ranked[] LANGUAGE plpgsql STABLE @by_index@ AS $$
+DECLARE
+    short record := cfdb._shortlist(r);
+    best cfdb._ranked[] := ARRAY(
+        SELECT (id, cfdb._share(logit, short.log_total), cfdb._source_of(r))::cfdb._ranked
+        FROM (SELECT unnest(short.items) AS id, unnest(short.logits) AS logit) entry
+        WHERE CASE WHEN id <> ALL (o.exclude) AND (id = ANY (o.among)) IS NOT FALSE
+                   THEN EXISTS (SELECT FROM cfdb._is_offered(id, o) OFFSET 0) END
+        LIMIT size);
+BEGIN
+    IF cardinality(best) < size THEN
+        o.exclude := o.exclude || short.items;
+        best := best || cfdb._rank_the_rest(r, o, size - cardinality(best), short.logits[cardinality(short.logits)], short.log_total);
+    END IF;
+    IF cardinality(best) < size THEN
+        o.exclude := o.exclude || ARRAY(SELECT item_id FROM unnest(best));
+        best := best || cfdb._rank_by_votes(r, o, size - cardinality(best));
+    END IF;
+    RETURN best;
+END $$;
+
+-- The rows that add up to an item's score. A score is exp(sum of terms) / total, so `prior` is that of
+-- an item of which nothing is known, and the terms share the rest in proportion. No rows for filler.
+CREATE OR REPLACE FUNCTION cfdb._ranker_parts(r cfdb._request, target text)
+RETURNS TABLE (kind text, via text, contribution float8) LANGUAGE plpgsql STABLE @by_index@ AS $$
+#variable_conflict use_column
+DECLARE
+    w float8[] := r.weights;
+    short record := cfdb._shortlist(r);
+    o cfdb._options := cfdb._checked_options(exclude => '{}');
+    score float8;
+BEGIN
+    o.among := ARRAY[target];
+    o.unfiltered := true;
+    score := CASE WHEN target = ANY (short.items) THEN cfdb._share(short.logits[array_position(short.items, target)], short.log_total)
+                  ELSE (cfdb._rank_the_rest(r, o, 1, short.logits[cardinality(short.logits)], short.log_total))[1].score END;
+    RETURN QUERY
+    WITH v AS MATERIALIZED (
+        SELECT *, @logit@ AS logit FROM cfdb._valued(r, w, o.among, o, true) v WHERE score IS NOT NULL
+    ), terms (kind, via, term) AS (
+        @each source in voters@
+        SELECT '@source.kind@', part.via COLLATE "C", @source.share@
+        FROM v, cfdb._@source.name@_votes(r) part (item_id, via, @source.vote_names@)
+        WHERE @source.is_on@ AND part.item_id = target UNION ALL @end@
+        @each source in lookups@
+        SELECT '@source.kind@', part.via COLLATE "C", @source.share@
+        FROM v, cfdb._@source.name@_values(r, target) part (via, @source.lookup_names@) WHERE @source.is_on@
+        @between@ UNION ALL @end@
+    ), shares AS (
+        SELECT logit, cfdb._share(0, short.log_total) AS prior, cfdb._share(logit, short.log_total) AS unmoved FROM v
+    )
+    SELECT CASE WHEN is_tag THEN 'tag' ELSE kind END, CASE WHEN is_tag THEN substr(via, 2) ELSE via END,
+           term * CASE WHEN abs(logit) < 1e-6 THEN prior ELSE (unmoved - prior) / logit END
+    FROM terms, shares, coalesce(kind = 'text' AND via LIKE '#%', false) is_tag WHERE term <> 0
+    UNION ALL SELECT 'prior', NULL, prior FROM shares
+    UNION ALL SELECT CASE WHEN score > unmoved THEN 'new' ELSE 'clip' END, NULL, score - unmoved
+    FROM shares WHERE abs(score - unmoved) > 1e-8 * score;
+END $$;

@@ -1,0 +1,1 @@
+"""The item neighbors of what the asker disliked."""

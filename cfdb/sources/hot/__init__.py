@@ -1,0 +1,1 @@
+"""What is being liked now."""

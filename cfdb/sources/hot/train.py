@@ -1,0 +1,50 @@
+"""Sets the clock, and counts the likes so far."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cfdb.db import copy
+from cfdb.numeric.log import Log
+from cfdb.numeric.matrices import Floats, Indices
+from cfdb.numeric.replay import Clock
+from cfdb.sources.training import Store, Training
+
+# In spans, as in votes.sql. Chosen: for a year of data, 4 hours, 2 days and 18 days.
+RATES = np.log(2) / np.array([0.0005, 0.005, 0.05])
+
+
+def likes_of(log: Log, clock: Clock) -> tuple[Indices, Floats, Floats]:
+    """The item and the tick of each first like, and each item's first tick."""
+    items, ticks = log.items[log.new_likes], clock.ticks(log.times[log.new_likes])
+    born = np.full(log.scale.shape[1], np.inf)
+    np.minimum.at(born, items, ticks)
+    return items, ticks, born
+
+
+def train(training: Training, report: Callable[[float], None]) -> Store:
+    if training.timed is None or not len(training.timed.log.new_likes):
+        return dict
+    log, _, clock = training.timed
+    items, ticks, born = likes_of(log, clock)
+    heat = np.full((len(RATES), len(born)), -np.inf)
+    for counts, rate in zip(heat, RATES, strict=True):
+        np.logaddexp.at(counts, items, rate * ticks)
+    liked, names = np.flatnonzero(born < np.inf), copy.texts(training.item_ids)
+
+    def fields(start: int, stop: int) -> list[copy.Field]:
+        rows = liked[start:stop]
+        return [names.take(rows), *(copy.numbers(each[rows]) for each in (*heat, born))]
+
+    def store() -> dict[str, Any]:
+        link = training.link
+        copy.copy_rows(link, "cfdb._item_heat", len(liked), 20_000, fields)
+        link.run(
+            "INSERT INTO cfdb._clock VALUES (true, %s, %s, 0)",
+            [clock.span, float(log.times[log.new_likes[-1]])],
+        )
+        link.run("SELECT cfdb._note_likes_since(to_timestamp(%s))", [float(log.times[-1])])
+        return {}
+
+    return store

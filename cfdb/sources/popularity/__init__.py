@@ -1,0 +1,1 @@
+"""How many like an item, and how well it is rated."""

@@ -1,1 +1,0 @@
-"""Reaches items with hardly any ratings through their tags."""

@@ -1,0 +1,1 @@
+"""Titles, descriptions and tags."""

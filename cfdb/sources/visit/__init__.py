@@ -1,0 +1,1 @@
+"""What the asker is looking at."""

@@ -1,0 +1,112 @@
+"""The ranker is trained on the values that SQL serves."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.sparse import csr_array
+
+from cfdb.db.connection import Link
+from cfdb.feedback.snapshot import read_snapshot
+from cfdb.numeric.cases import cases_at
+from cfdb.numeric.log import pair_keys
+from cfdb.numeric.matrices import cells
+from cfdb.numeric.replay import Replay
+from cfdb.ranking.candidates import find_candidates
+from cfdb.ranking.ranker import Ranker
+from cfdb.schema.settings import read_settings
+from cfdb.sources.linear.train import past_model
+from cfdb.sources.linear.validation import LinearModel
+from cfdb.sources.neighbors.replay import past_lists
+from cfdb.sources.registry import VALUES
+from cfdb.sources.training import Training
+from tests.ranking.visits import visits
+
+SERVED = """
+    SELECT v.* FROM cfdb._checked_options(include_seen => true, exclude => '{}') o,
+        cfdb._with_ranker(cfdb._user_request(%s, o)) r, cfdb._valued(r, r.weights, %s, o, true) v"""
+SHORTLIST = """
+    SELECT items, logits FROM cfdb._shortlist(cfdb._with_ranker(cfdb._user_request(
+        %s, cfdb._checked_options(include_seen => true))))"""
+
+
+def trained(shop):
+    link = Link(shop.connection, shop.rec.schema)
+    return Training(link, read_snapshot(link), read_settings(link), None)
+
+
+def stored_links(shop, ids, query):
+    rows, columns, values = zip(*shop.sql(query), strict=True)
+    return cells(np.array(values), ids.get_indexer(rows), ids.get_indexer(columns), (len(ids),) * 2)
+
+
+def replayed_now(shop, built):
+    """Every user's request as a case, with the models of the last build as the past."""
+    training = trained(shop)
+    ids, log = pd.Index(training.item_ids.to_pylist()), training.timed.log
+    ratings, cut = training.wide_ratings, len(built.timed.log)
+    pairs = pair_keys(ratings.users, ratings.items, ratings.shape)
+    is_past = ~np.isin(pairs, log.pairs[cut:][log.is_first[cut:]])
+    users = np.arange(ratings.shape[0], dtype=np.int32)
+    cases = cases_at(
+        log, users, log.first_places[1:], np.full(len(users), len(log)), csr_array(ratings.shape)
+    )
+    vars(training)["replay"] = Replay(
+        ratings.take(is_past), is_past, log, cut, cases, built.timed.clock
+    )
+    weights = "SELECT item_id, unnest(targets), unnest(weights) FROM cfdb._item_weights"
+    training._results[past_model] = LinearModel(stored_links(shop, ids, weights), 1.5, 0, 0)
+    training._results[past_lists] = stored_links(shop, ids, "TABLE cfdb.item_neighbors")
+    return training, ids
+
+
+def test_sql_and_the_replay_give_the_same_values_and_logits(site):
+    built, shop = trained(site), site
+    assert built.timed
+    later = visits(740).iloc[len(visits()) :]
+    known = shop.sql("SELECT user_id, item_id FROM cfdb.events")
+    later = later[later["user_id"].isin({user for user, _ in known})]
+    later = later[~later.set_index(["user_id", "item_id"]).index.isin(known)]
+    later = later.drop_duplicates(["user_id", "item_id"])
+    for row in later.itertuples():
+        shop.rec.track(row.user_id, row.item_id, row.kind, at=row.happened_at, basket=row.basket_id)
+        shop.sql("SELECT cfdb.refresh(0)")
+    training, ids = replayed_now(shop, built)
+    past = training.replay
+
+    rows = shop.sql(
+        "SELECT value, scale, finds, weights FROM cfdb._ranker WHERE list = 'recommend'"
+    )
+    learned = {value: row[1:] for value in VALUES for row in rows if row[0] == value.name}
+    found = find_candidates(
+        training, past, past.cases, {v: row[1] for v, row in learned.items() if row[1]}
+    )
+    ranker = Ranker(
+        {v: row[0] for v, row in learned.items()}, np.array([row[2] for row in learned.values()])
+    )
+    logits = ranker.logits(past, past.cases, found)
+
+    users, compared, shared = training.snapshot.user_ids.to_pylist(), set(), []
+    for user in [*later["user_id"].unique()[:15], *users[:15]]:
+        part = slice(*found.cells.indptr[users.index(user) :][:2])
+        items = ids[found.cells.indices[part]]
+        names = ["item_id", "promise", *(value.name for value in VALUES)]
+        served = pd.DataFrame(shop.sql(SERVED, [user, list(items)]), columns=names)
+        served = served.set_index("item_id").loc[items].astype(float).fillna(0)
+        for value, numbers in found.values.items():
+            assert served[value.name].to_numpy() == pytest.approx(
+                numbers[part], rel=0.02, abs=2e-4
+            ), (user, value)
+            compared |= {value.name} if numbers[part].any() else set()
+        [(best, their_logits)] = shop.sql(SHORTLIST, [user])
+        twin = pd.Series(logits[part], items).reindex(best)
+        shared.append(twin.notna()[:20].mean())
+        assert twin.dropna().to_numpy() == pytest.approx(
+            np.array(their_logits)[twin.notna()], abs=0.05
+        )
+    assert np.mean(shared) > 0.97
+    assert {value.name for value in VALUES} - compared == {
+        "user_neighbors",
+        "trending",
+        "above_mean",
+        "below_mean",
+    }
