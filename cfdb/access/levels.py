@@ -6,19 +6,21 @@ _LISTS = (
     "recommend recommend_for recommend_many trending predict predict_many similar_items _version"
 )
 _OWN = """my_recommend my_predict my_similar_items my_ratings my_rate my_unrate my_record my_dismiss my_track
-    trending _version"""
+    my_serve trending _version"""
 _WRITES = """track track_many put_kind
     rate rate_many record unrate dismiss put_item delete_item forget followed_rows merge_users
     merge_items trust explain similar_users _finish_forgetting _followed_table _require_every_row"""
 _CATALOG = "items item_aliases item_stats item_neighbors global_stats settings"
 _PEOPLE = "user_stats user_neighbors status follows unusable_rows"
+_SERVING = "serve variant_of"
+_PLACING = "put_placement delete_placement results _daily_results placements experiments"
 
 # The functions that each level may run and the tables and views that it may read. `administer`
 # may use everything that is not the owner's alone.
 USABLE = {
     "own": _OWN.split(),
-    "recommend": f"{_LISTS} {_CATALOG}".split(),
-    "write": f"{_LISTS} {_OWN} {_WRITES} {_CATALOG} {_PEOPLE}".split(),
+    "recommend": f"{_LISTS} {_CATALOG} {_SERVING}".split(),
+    "write": f"{_LISTS} {_OWN} {_WRITES} {_CATALOG} {_PEOPLE} {_SERVING} {_PLACING}".split(),
 }
 OWNERS_ALONE = ["follow", "follow_items", "unfollow", "_start_following", "grant", "_levels"]
 

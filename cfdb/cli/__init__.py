@@ -8,12 +8,12 @@ from typing import Any
 from cfdb.errors import CfdbError
 
 # Each registers its commands, in the order that --help lists them.
-_COMMANDS = "files", "reads", "writes", "admin", "evaluating", "insights", "following", "operating"
+_COMMANDS = "files reads writes placing admin evaluating insights following operating"
 _PASSWORD = re.compile(r"(://[^:/\s]*:)\S*(?=@)|(password=)\S+")
 
 
 def main() -> None:
-    for module in _COMMANDS:
+    for module in _COMMANDS.split():
         import_module(f"cfdb.cli.{module}")
     import typer
 

@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -14,6 +14,7 @@ from typer import Argument, Option
 from cfdb import embedded
 from cfdb.choices import refuse_unknown
 from cfdb.cli.app import EMBEDDED_FOLDER, app, chosen, database_url, note, recommender
+from cfdb.cli.metrics import prometheus
 from cfdb.cli.output import Format, Style, printable, show_record
 from cfdb.errors import InvalidInput
 
@@ -96,9 +97,18 @@ def precompute(
 
 
 @app.command()
-def status(style: Format = Style.table) -> None:
+def status(
+    style: Annotated[
+        Literal["table", "json", "csv", "prometheus"],
+        Option("--format", help="How to print the result."),
+    ] = "table",
+) -> None:
     """Show sizes, the backlog and the model's age."""
-    show_record(asdict(recommender().status()), style)
+    found = recommender().status()
+    if style == "prometheus":
+        print(*prometheus(found, chosen.schema), sep="\n")
+    else:
+        show_record(asdict(found), Style(style))
 
 
 @app.command()

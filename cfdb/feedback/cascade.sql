@@ -7,6 +7,7 @@ BEGIN
         SELECT ids || array_agg(alias) INTO ids FROM dropped;
     END IF;
     @each table in feedback_tables@ DELETE FROM cfdb.@table@ WHERE @side@_id = ANY (ids); @end@
+    @each table in shown_tables@ DELETE FROM cfdb.@table@ WHERE '@side@' = 'user' AND user_id = ANY (ids); @end@
     PERFORM cfdb._log_notice('deleted', '@side@', ids);
 END $$;
 
@@ -23,6 +24,7 @@ BEGIN
         PERFORM cfdb._cascade_@side@_delete(ARRAY(
             SELECT @side@_id FROM cfdb._@side@_lists
             @each table in feedback_tables@ UNION SELECT @side@_id FROM cfdb.@table@ WHERE @side@_id IS NOT NULL @end@
+            @each table in shown_tables@ UNION SELECT user_id FROM cfdb.@table@ WHERE '@side@' = 'user' AND user_id IS NOT NULL @end@
             UNION SELECT user_id FROM cfdb._set_aside WHERE '@side@' = 'user'
             UNION SELECT item_id FROM cfdb.item_aliases WHERE '@side@' = 'item'));
         PERFORM cfdb._log_notice('truncated', 'item', '{""}');

@@ -19,6 +19,7 @@ BEGIN
         'first_@side@_hash', coalesce(to_jsonb(was) ->> 'first_@side@_hash', sha256(convert_to(source, 'UTF8'))::text))) renamed
     ON CONFLICT DO NOTHING;
     @end@
+    @each table in shown_tables@ UPDATE cfdb.@table@ SET user_id = target WHERE '@side@' = 'user' AND user_id = source; @end@
 END $$;
 
 -- Deletes the row of a merged @side@ without its cascade, which would also take a rating that

@@ -66,6 +66,7 @@ def store_events(link: Link, events: Events, advance: Callable[[float], None]) -
                 link.run("DROP TABLE pg_temp.cfdb_staged")
             if is_bulk:
                 link.run("""SELECT cfdb._log_notice('all_events', 'item', '{""}')""")
+                link.run("SELECT cfdb._outdate_tallies()")
     if added >= _BULK_ROWS:
         vacuum(link, ["events"])
     known = {"already stored": size - added} if added < size else {}

@@ -19,6 +19,7 @@ from cfdb import limits
 from cfdb.access import levels
 from cfdb.db.names import in_schema, lock_key, quoted
 from cfdb.ranking import fragments
+from cfdb.placements.calls import CALLS, MAX_SHOWN, OPTIONS_BY_CALL, SERVED_OPTIONS
 from cfdb.ranking.options import OPTIONS, ExplainOptions, Filters, Option
 from cfdb.schema.columns import Holds
 from cfdb.schema.settings import MEASURES, SETTINGS
@@ -48,6 +49,9 @@ _LISTS: dict[str, Any] = {
     "learned_tables": holding(Holds.learned),
     "learned_user_tables": holding(Holds.learned, "user_id"),
     "derived_user_tables": holding(Holds.derived, "user_id"),
+    "shown_tables": holding(Holds.shown),
+    "served_calls": CALLS,
+    "served_options": SERVED_OPTIONS,
 }
 
 
@@ -89,13 +93,19 @@ _CONSTANTS = {
     "methods": f"ARRAY{list(METHODS)}",
     "predicting_methods": ", ".join(map(repr, PREDICTING_METHODS)),
     **fragments.CONSTANTS,
+    "served_options": ", ".join(option.parameter for option in SERVED_OPTIONS),
+    "given_served_options": "jsonb_strip_nulls(jsonb_build_object({}))".format(
+        ", ".join(f"'{option.name}', \"{option.name}\"" for option in SERVED_OPTIONS)
+    ),
+    "options_by_call": f"'{OPTIONS_BY_CALL}'::jsonb",
+    "max_shown": MAX_SHOWN,
     "max_id_bytes": limits.MAX_ID_BYTES,
     "max_results": limits.MAX_RESULTS,
     "max_list": limits.MAX_LIST,
     "max_rating": limits.MAX_RATING,
     "possible_times": f"'{limits.FIRST_TIME}' AND '{limits.LAST_TIME}'",
     "usable": f"'{json.dumps(levels.USABLE)}'::jsonb",
-    "writable": f"ARRAY{[*holding(Holds.feedback), 'users', 'items', 'kinds']}",
+    "writable": f"ARRAY{[*holding(Holds.feedback), *holding(Holds.shown), 'users', 'items', 'kinds']}",
     "owners_alone": f"ARRAY{levels.OWNERS_ALONE}",
     "version": VERSION,
     "oldest_client": OLDEST_CLIENT,

@@ -25,8 +25,9 @@ BEGIN
                                                                 ELSE '' END
                                FROM unnest(routine.names) name);
             FOR place IN 1 .. cardinality(types) LOOP
-                signature := replace(signature, quote_ident(routine.ids[place]) || ' text',
-                                     quote_ident(routine.ids[place]) || ' ' || types[place]);
+                -- Only the text form may leave an id out, or a call without it would be ambiguous.
+                signature := regexp_replace(signature, quote_ident(routine.ids[place]) || ' text( DEFAULT NULL::text)?',
+                                            quote_ident(routine.ids[place]) || ' ' || types[place]);
             END LOOP;
             EXECUTE format(
                 'CREATE OR REPLACE FUNCTION %1$s.%2$I(%3$s) RETURNS %4$s LANGUAGE sql %5$s AS %6$L',

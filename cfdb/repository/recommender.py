@@ -10,12 +10,15 @@ from cfdb.repository.evaluating import Evaluating
 from cfdb.repository.following import Following
 from cfdb.repository.insights import Insights
 from cfdb.repository.operating import Operating
+from cfdb.repository.placing import Placing
 from cfdb.repository.reads import Reads
 from cfdb.repository.tracking import Tracking
 from cfdb.repository.writes import Writes
 
 
-class Recommender(Reads, Writes, Tracking, Admin, Insights, Evaluating, Following, Operating):
+class Recommender(
+    Reads, Writes, Tracking, Admin, Insights, Evaluating, Following, Operating, Placing
+):
     """A recommender in one schema of a PostgreSQL database.
 
     The target is a URL (by default CFDB_URL) or a SQLAlchemy Engine, and then each call commits by

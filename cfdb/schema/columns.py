@@ -20,6 +20,7 @@ class Holds(StrEnum):
     """What a table is to erasure, merging and `check`. One with a user_id or item_id must say."""
 
     feedback = "feedback"  # what a user did: deleted with the user or item, and moved by a merge
+    shown = "shown"  # what a user was shown: deleted with the user, and moved by their merge
     learned = "learned"  # replaced by each build, and a deleted user's rows go
     derived = "derived"  # outlasts builds, but a deleted user's rows go
     upkept = "upkept"  # its own subject's code keeps it right

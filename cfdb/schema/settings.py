@@ -50,6 +50,8 @@ class Settings(TypedDict):
         "text", "Where a session at the own level names its user", "'request.jwt.claims->sub'")]
     event_retention: Annotated[float | None, Setting(
         "float8", "Days of events to keep", between=(1e-6, 1e6))]
+    impression_retention: Annotated[float, Setting(
+        "float8", "Days of impressions to keep", "90", (1e-6, 1e6))]
 # fmt: on
 
 

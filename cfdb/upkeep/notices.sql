@@ -169,6 +169,7 @@ BEGIN
             PERFORM cfdb._recount_events();
         END IF;
         writers := cfdb._fold_events();
+        PERFORM cfdb._tally() FROM cfdb._tally_is_due;
     ELSE
         most := cfdb._count_logged(0) + cfdb._fold_share();
         IF EXISTS (SELECT FROM cfdb._event_log WHERE user_id >= '') AND cfdb._events_are_few() THEN

@@ -9,6 +9,7 @@ UNION ALL SELECT logged_at, CASE WHEN deferred THEN 'Infinity' ELSE 0::float8 EN
 UNION ALL SELECT logged_at, 'Infinity' FROM cfdb._event_log
 UNION ALL SELECT now(), 'Infinity' WHERE EXISTS (
     SELECT FROM cfdb.events WHERE happened_at < (SELECT kept_from - interval '1 minute' FROM cfdb._retention))
+UNION ALL SELECT now(), 'Infinity' FROM cfdb._tally_is_due
 UNION ALL SELECT queued_at, work FROM cfdb._queue;
 
 -- The size of the data, and the share of it that the model has missed. Under 20 changes count as none.

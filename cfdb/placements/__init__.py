@@ -1,0 +1,1 @@
+"""Named lists, experiments between their variants, and what came of showing them."""
