@@ -36,7 +36,7 @@ $(LOWEST)/installed: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(VENV)/demo.installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) '.[embedded,examples]'
+	$(INSTALL) '.[embedded,examples,dashboard]'
 	touch $@
 
 $(VENV)/dev.installed: pyproject.toml constraints.txt | $(BIN)/pip

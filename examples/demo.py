@@ -44,4 +44,6 @@ The same from SQL, with no Python running:
     SELECT round(demo.predict('{USER}', item_id)::numeric, 1) AS predicted, title
     FROM demo.recommend('{USER}', 10) JOIN demo.items USING (item_id) ORDER BY rank"
 
-PostgreSQL keeps running in ./{FOLDER} until `.venv/bin/cfdb stop`.""")
+PostgreSQL keeps running in ./{FOLDER} until `.venv/bin/cfdb stop`.
+
+See it in a browser: .venv/bin/cfdb --schema demo dashboard""")

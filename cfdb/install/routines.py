@@ -18,8 +18,8 @@ from typing import Any
 from cfdb import limits
 from cfdb.access import levels
 from cfdb.db.names import in_schema, lock_key, quoted
-from cfdb.ranking import fragments
 from cfdb.placements.calls import CALLS, MAX_SHOWN, OPTIONS_BY_CALL, SERVED_OPTIONS
+from cfdb.ranking import fragments
 from cfdb.ranking.options import OPTIONS, ExplainOptions, Filters, Option
 from cfdb.schema.columns import Holds
 from cfdb.schema.settings import MEASURES, SETTINGS

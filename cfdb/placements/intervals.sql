@@ -10,12 +10,13 @@ LANGUAGE sql IMMUTABLE AS $$
     WHERE users > 0
 $$;
 
--- The normal interval of a mean over users.
+-- The normal interval of a mean over users. While they are all alike, nothing is known of the spread.
 CREATE OR REPLACE FUNCTION cfdb._mean(total float8, squares float8, users float8) RETURNS cfdb._estimate
 LANGUAGE sql IMMUTABLE AS $$
     SELECT mean, mean - margin, mean + margin
     FROM (VALUES (total / nullif(users, 0))) center (mean),
-         LATERAL (VALUES (1.959964 * sqrt(greatest(squares - total * mean, 0) / nullif(users * (users - 1), 0)))) spread (margin)
+         LATERAL (VALUES (1.959964 * sqrt(nullif(greatest(squares - total * mean, 0), 0) / nullif(users * (users - 1), 0))))
+             spread (margin)
 $$;
 
 -- a / b - 1, with an interval recovered from those of a and b (MOVER). For two normal intervals that is
@@ -23,8 +24,10 @@ $$;
 CREATE OR REPLACE FUNCTION cfdb._lift(a cfdb._estimate, b cfdb._estimate) RETURNS cfdb._estimate
 LANGUAGE sql IMMUTABLE AS $$
     SELECT a.mean / nullif(b.mean, 0) - 1,
-           coalesce(a_low / nullif(product + sqrt(greatest(product ^ 2 - a_low * b_high, 0)), 0), 0 * a_low * b_high) - 1,
-           CASE WHEN b.low > 0 THEN (product + sqrt(greatest(product ^ 2 - a_high * b_low, 0))) / nullif(b_low, 0) - 1 END
+           CASE WHEN a_low + b_high IS NOT NULL
+                THEN greatest(a_low / nullif(product + sqrt(greatest(product ^ 2 - a_low * b_high, 0)), 0), 0) - 1 END,
+           CASE WHEN b.low > 0 AND a_high IS NOT NULL
+                THEN (product + sqrt(greatest(product ^ 2 - a_high * b_low, 0))) / nullif(b_low, 0) - 1 END
     FROM (VALUES (a.mean * b.mean, a.low * (2 * a.mean - a.low), a.high * (2 * a.mean - a.high),
                   b.low * (2 * b.mean - b.low), b.high * (2 * b.mean - b.high)))
          parts (product, a_low, a_high, b_low, b_high)

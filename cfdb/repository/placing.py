@@ -47,6 +47,7 @@ def _variants(variants: Any) -> str:
 class Placing(Base):
     def put_placement(
         self,
+        /,
         name: str,
         call: str = "recommend",
         variants: Mapping[str, Mapping[str, Any]] | None = None,
@@ -74,6 +75,7 @@ class Placing(Base):
 
     def serve(
         self,
+        /,
         placement: str,
         user: Id | None = None,
         items: Iterable[Id] | Id | None = None,
@@ -107,5 +109,5 @@ class Placing(Base):
         asked = {"placement": placement, "kind": kind}
         rows = self._call("results", asked, {"experiment": experiment})
         frame = pd.DataFrame(rows, columns=RESULTS, dtype=object)
-        types = {"variant": "str", "users": int, "shown": int}
+        types: dict[str, Any] = {"variant": "str", "users": int, "shown": int}
         return frame.astype(types | dict.fromkeys(_ESTIMATES.split(), float))
