@@ -82,10 +82,12 @@ END $$;
 -- One experiment's tallies of impressions and of one kind of event, exactly.
 CREATE OR REPLACE FUNCTION cfdb._live_tallies(name text, number integer, wanted text) RETURNS SETOF cfdb._tallies
 LANGUAGE sql STABLE AS $$
-    WITH outdated AS MATERIALIZED (SELECT user_id FROM cfdb._tally_log UNION SELECT user_id FROM cfdb._event_log)
-    SELECT * FROM (SELECT * FROM cfdb._tallies tally WHERE NOT EXISTS (SELECT FROM outdated WHERE user_id = tally.user_id)
+    WITH outdated (ids) AS MATERIALIZED (
+        SELECT ARRAY(SELECT user_id FROM cfdb._tally_log UNION SELECT user_id FROM cfdb._event_log)
+    )
+    SELECT * FROM (SELECT * FROM cfdb._tallies WHERE (user_id IN (SELECT unnest(ids) FROM outdated)) IS NOT TRUE
                    UNION ALL
-                   SELECT * FROM cfdb._due_tallies(ARRAY(TABLE outdated))) tallies
+                   SELECT * FROM cfdb._due_tallies((TABLE outdated))) tallies
     WHERE placement = name AND experiment = number AND kind IN ('', wanted)
 $$;
 
