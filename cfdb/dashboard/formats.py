@@ -33,7 +33,7 @@ def _plain(value: Any) -> str:
 FILTERS = {
     "number": _or_dash(_number),
     "amount": _or_dash(lambda value: f"{value:,.2f}" if abs(value) >= 0.1 else f"{value:.2g}"),
-    "score": _or_dash("{:.3f}".format),
+    "score": _or_dash("{:z.3f}".format),
     "percent": _or_dash("{:.1%}".format),
     "change": _or_dash(lambda value: f"{value:+,.1%}".replace("-", "\N{MINUS SIGN}")),
     "moment": _or_dash(_moment),

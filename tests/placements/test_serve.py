@@ -34,6 +34,9 @@ def test_calls_and_layers_of_options(shop):
     first, second, third, *rest = ids(shop.trending(6))
     shop.put_placement("hot", variants={"a": {"call": "trending", "n": 3}}, n=9, exclude=[first])
     assert ids(shop.serve("hot", "ada", [second], exclude=[third], n=1)) == rest
+    shop.put_placement("visit", n=3)
+    visit = {"recent": ["cook1"], "exclude": ["cook1"]}
+    assert shop.serve("visit", items=["cook1"]) == shop.recommend("stranger", 3, **visit)
     shop.put_placement("mixed", variants={"a": {"call": "trending"}, "b": {}}, method="item")
     assert shop.serve("mixed", n=2, freshness=0.5) == shop.trending(2)
 
