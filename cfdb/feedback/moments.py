@@ -23,7 +23,8 @@ _START = """
 # A row per user, as in the snapshot. The order of arrival is 0 for a rating, and negative in a basket.
 _HISTORIES = r"""
     SELECT user_id, string_agg(textsend(item_id), '\x00'::bytea),
-           string_agg(timestamptz_send(at) || int8send(seq) || float8send(value) || boolsend(hides), ''::bytea)
+           string_agg(timestamptz_send(at) || int8send(seq) || float8send(value) || boolsend(hides),
+                      ''::bytea)
     FROM (SELECT user_id, item_id, rated_at AS at, 0::bigint AS seq, rating AS value, true AS hides
           FROM cfdb.ratings
           UNION ALL

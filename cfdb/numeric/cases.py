@@ -49,7 +49,8 @@ class Cases:
 
     @cached_property
     def _groups(self) -> Rows:
-        return np.cumsum((self.places == 0) | (np.diff(self.moments, prepend=-1) != 0)) - 1
+        opens = (self.places == 0) | (np.diff(self.moments, prepend=-1) != 0)
+        return np.asarray(np.cumsum(opens) - 1)
 
     @cached_property
     def steps(self) -> Rows:

@@ -22,7 +22,8 @@ class ReplayConfig(NamedTuple):
     cases: int = 4000  # Cost cap.
     absent_cases: int = 3000  # Cost cap.
     cases_per_user: int = 20  # Guard: no one account shapes the weights.
-    longest_silence: float = 0.01  # Chosen: in spans, as in sources/hot/votes.sql.
+    away_after: float = 0.05  # Chosen: in spans.
+    longest_silence: float = 0.002  # Chosen: in spans, as in sources/hot/votes.sql.
 
 
 REPLAY = ReplayConfig()
@@ -38,6 +39,13 @@ class Clock:
         """In spans, up to 0 at the last."""
         gaps = np.minimum(np.diff(times, prepend=times[:1]) / self.span, REPLAY.longest_silence)
         return np.asarray(np.cumsum(gaps) - gaps.sum())
+
+    def active_since(self, log: Log, upto: Rows) -> Floats:
+        """After this many rows, whoever has been silent since this time counts as away."""
+        times = log.times[np.append(0, log.new_likes)]
+        ticks = self.ticks(times)
+        now = ticks[np.searchsorted(log.new_likes, upto)]
+        return np.asarray(times[np.searchsorted(ticks, now - REPLAY.away_after)])
 
 
 @dataclass(frozen=True)

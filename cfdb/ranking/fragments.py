@@ -76,7 +76,8 @@ LISTS = {
 CONSTANTS = {
     "logit": " + ".join(f"coalesce({_term(value)}, 0)" for value in VALUES),
     "first_weights": ", ".join(
-        f"({place}, '{each.name}', {each.scale}::float8, {each.weight}::float8, {0.2 / each.scale * each.finds}::float8)"
+        f"({place}, '{each.name}', {each.scale}::float8, {each.weight}::float8, "
+        f"{0.2 / each.scale * each.finds}::float8)"
         for place, each in enumerate(VALUES)
     ),
 }

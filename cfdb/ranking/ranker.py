@@ -24,7 +24,6 @@ class RankerConfig(NamedTuple):
     # Chosen: how firmly each part keeps to its first weight, in units of one case's evidence.
     penalties: tuple[float, ...] = (3, 3, 3, 3, 30, 30)
     fewest_hits: int = 50  # Guard: with fewer, the first weights stay as they are.
-    away_after: float = 0.05  # Chosen: in spans, as in SQL.
     short_history: int = 5  # Chosen, as in SQL.
 
 
@@ -78,8 +77,7 @@ def _features(
     vague = cases.lengths <= RANKER.short_history
     if past.clock:
         latest = np.append(cases.times, 0)[cases.starts[:-1]]
-        silence = past.log.times[cases.upto - 1] - latest
-        vague = (cases.lengths == 0) | (silence > RANKER.away_after * past.clock.span)
+        vague = (cases.lengths == 0) | (latest < past.clock.active_since(past.log, cases.upto))
     length = (np.log1p(cases.lengths) - 2.5) / 2
     own = cases.seen[owners, found.cells.indices[rows]]
 

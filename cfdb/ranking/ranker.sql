@@ -8,7 +8,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     length float8 := (ln(1 + least(cardinality(r.items), 1000)) - 2.5) / 2;
     vague integer := (CASE WHEN r.span IS NULL THEN cardinality(r.items) <= 5
-                          ELSE (r.now - r.times[1] <= 0.05 * r.span) IS NOT TRUE END)::integer;
+                          ELSE (r.times[1] >= r.active_since) IS NOT TRUE END)::integer;
     proposed text[] := '{}';
 BEGIN
     r.weights := ARRAY(
@@ -18,6 +18,8 @@ BEGIN
         FROM (VALUES @first_weights@) first (place, name, scale, weight, finds)
         LEFT JOIN cfdb._ranker learned ON list = r.list AND value = name ORDER BY place);
     r := cfdb._with_terms(r);
+    r.mean := coalesce((SELECT coalesce(rest.mean, total::float8 / nullif(n, 0))
+                        FROM cfdb._global_totals, cfdb._mean_of_the_rest rest WHERE singleton AND NOT r.implicit), r.mean);
     IF NOT r.implicit AND cardinality(r.items) >= 10 THEN
         r := cfdb._with_predictor(r);
     END IF;
@@ -116,6 +118,7 @@ CREATE OR REPLACE FUNCTION cfdb._rank_the_rest(
 ) RETURNS cfdb._ranked[] LANGUAGE plpgsql STABLE @by_index@ AS $$
 DECLARE
     w float8[] := r.weights;
+    named text[] := r.proposed || coalesce(r.among, ARRAY(SELECT item_id FROM cfdb._text_matches(r.terms, r.term_weights)));
     ceiling float8 := coalesce(lowest - 0.01, 'Infinity');
 BEGIN
     RETURN ARRAY(
@@ -123,8 +126,8 @@ BEGIN
         FROM (SELECT item_id, cfdb._share(CASE WHEN logit <= ceiling THEN logit
                                                ELSE lowest - 0.01 / (1 + logit - ceiling) END, log_total) AS score
               FROM (SELECT item_id, cfdb._rounded(@logit@) AS logit
-                    FROM cfdb._valued(r, w, r.proposed || o.among, o, true) v
-                    WHERE promise > 0 OR own > 0 OR v.text > 0 OR item_id = ANY (r.proposed) OFFSET 0) rest
+                    FROM cfdb._valued(r, w, named, o, true) v
+                    WHERE promise > 0 OR own > 0 OR v.text > 0.02 * r.term_weights[1] OR item_id = ANY (r.proposed) OFFSET 0) rest
               ORDER BY score DESC, item_id COLLATE "C" LIMIT size) best);
 END $$;
 

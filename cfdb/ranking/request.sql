@@ -3,6 +3,7 @@ CREATE TYPE cfdb._request AS (
     user_id text,            -- null for a visitor
     method text,
     k integer,
+    among text[],
     list text,               -- whose weights the ranker takes
     items text[],            -- the history, an entry for each item; for the ranker, latest first
     ratings float8[],        -- with those that events imply
@@ -34,9 +35,10 @@ CREATE TYPE cfdb._request AS (
     lone_source text,        -- for a list by one source alone
     lone_weight float8,
     built boolean,           -- whether there is a learned ranker
-    span float8,             -- these three are _clock; without one, `now` is the clock's time
+    span float8,             -- these four are _clock; without one, `now` is the clock's time
     now float8,
     tick float8,
+    active_since float8,
     sources text[],          -- the rest is set by _with_ranker
     weights float8[],
     proposed text[],
@@ -67,10 +69,11 @@ BEGIN
     END IF;
     r.user_id := user_id;
     r.method := o.method;
+    r.among := o.among;
     r.list := 'recommend';
     IF o.method = 'hybrid' AND o.rank_by = 'relevance' THEN
-        SELECT EXISTS (SELECT FROM cfdb._ranker WHERE list = r.list), span, coalesce(latest, date_part('epoch', clock_timestamp())), tick
-        INTO r.built, r.span, r.now, r.tick
+        SELECT EXISTS (SELECT FROM cfdb._ranker WHERE list = r.list), span, coalesce(latest, date_part('epoch', clock_timestamp())), tick, active_since
+        INTO r.built, r.span, r.now, r.tick, r.active_since
         FROM (SELECT) always LEFT JOIN cfdb._clock ON singleton;
     END IF;
     r.items := '{}';

@@ -18,13 +18,14 @@ def upgrade(op: Operations, schema: str) -> None:
         DROP INDEX @.tagged_items_by_age;
         DELETE FROM @._top_lists WHERE true;
         ALTER TABLE @._model DROP user_relevance, DROP popular_relevance, DROP newcomer_relevance,
-            DROP unrated_items, ADD harmless_lag float8;
+            DROP unrated_items, ADD harmless_lag float8, ADD meets_new_items boolean;
         UPDATE @._model SET signal_power = 1
         WHERE signal_power IS NOT NULL AND EXISTS (SELECT FROM @._settings WHERE feedback = 'implicit');
         INSERT INTO @._notices (kind, side, id) SELECT 'text', 'text', item_id FROM @.items
         WHERE title <> '' OR description <> '' OR tags <> '{{}}';
         CREATE TABLE @._item_terms (
-            item_id {ID} PRIMARY KEY, provisional boolean NOT NULL, weights real[] NOT NULL, terms {IDS} NOT NULL);
+            item_id {ID} PRIMARY KEY, provisional boolean NOT NULL, weights real[] NOT NULL,
+            terms {IDS} NOT NULL);
         CREATE TABLE @._term_items (
             term {ID} PRIMARY KEY, n bigint NOT NULL, weights real[] NOT NULL, items {IDS} NOT NULL
         ) WITH ({INLINE});
@@ -38,7 +39,7 @@ def upgrade(op: Operations, schema: str) -> None:
         CREATE TABLE @._new_likes (user_id {ID}, item_id {ID}, PRIMARY KEY (user_id, item_id));
         CREATE TABLE @._clock (
             singleton boolean PRIMARY KEY DEFAULT true, span float8 NOT NULL, latest float8 NOT NULL,
-            tick float8 NOT NULL);
+            tick float8 NOT NULL, active_since float8 NOT NULL);
         CREATE TABLE @._item_heat (
             item_id {ID} PRIMARY KEY, fast float8 NOT NULL, medium float8 NOT NULL, slow float8 NOT NULL,
             born float8 NOT NULL);

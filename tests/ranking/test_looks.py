@@ -1,5 +1,6 @@
 """Lists that once looked wrong."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -34,7 +35,8 @@ def test_what_a_user_buys_again_and_again_leads_with_include_seen(rec, as_counts
 def test_what_has_stopped_selling_fades(rec):
     """Everyone bought tinsel in the first month. Since then they buy one of a few other things a week."""
     rows = [(f"u{k}", "tinsel", k % 30) for k in range(300)]
-    rows += [(f"u{k * 7 % 400}", f"i{k * k % 23}", 30 + k // 12) for k in range(1200)]
+    rng = np.random.default_rng(0)
+    rows += [(f"u{rng.integers(400)}", f"i{rng.integers(20)}", 30 + k // 12) for k in range(1200)]
     frame = pd.DataFrame(rows, columns=["user_id", "item_id", "day"])
     rec.load_events(
         frame.assign(happened_at=OPENING + pd.to_timedelta(frame.pop("day"), "D")), kind="purchase"

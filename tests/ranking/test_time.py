@@ -51,7 +51,7 @@ def test_recent_is_checked(site):
 
 
 def test_a_step_that_is_newer_than_the_build_counts(site):
-    for number in range(12):
+    for number in range(30):
         site.rec.track(f"new{number}", item(70), at=minutes(2 * number))
         site.rec.track(f"new{number}", "sequel", at=minutes(2 * number + 1))
     site.sql("SELECT cfdb.refresh(0)")
@@ -60,7 +60,7 @@ def test_a_step_that_is_newer_than_the_build_counts(site):
     assert ("follows", item(70)) in [part[:2] for part in parts if part.contribution > 0]
     site.rec.forget("new3")
     site.sql("SELECT cfdb.refresh(0)")
-    assert site.sql("SELECT count(DISTINCT user_id) FROM cfdb._new_steps") == [(11,)]
+    assert site.sql("SELECT count(DISTINCT user_id) FROM cfdb._new_steps") == [(29,)]
 
 
 @pytest.fixture
@@ -107,7 +107,7 @@ def test_a_write_years_after_an_import_leaves_the_lists_much_the_same(site):
     before = ids(site.rec.recommend("u3"))
     site.rec.track("someone", item(200))
     site.sql("SELECT cfdb.refresh(0)")
-    assert site.sql("SELECT tick FROM cfdb._clock") == [(pytest.approx(0.01),)]
+    assert site.sql("SELECT tick FROM cfdb._clock") == [(pytest.approx(0.002),)]
     assert len(set(before) & set(ids(site.rec.recommend("u3")))) >= 6
 
 
@@ -143,7 +143,12 @@ def test_on_news_a_build_allows_less_lag_than_on_a_steady_shelf(site, rec, sql):
     times = OPENING + pd.to_timedelta(rows, "min")
     rec.load_events(
         pd.DataFrame(
-            {"user_id": rng.integers(900, size=len(rows)), "item_id": stories, "happened_at": times}
+            {
+                "user_id": rng.integers(900, size=len(rows)),
+                "item_id": stories,
+                "happened_at": times,
+                "kind": "view",
+            }
         )
     )
     lag = "SELECT harmless_lag FROM cfdb._model"

@@ -68,7 +68,13 @@ def test_sql_and_the_replay_give_the_same_values_and_logits(site):
     later = later[~later.set_index(["user_id", "item_id"]).index.isin(known)]
     later = later.drop_duplicates(["user_id", "item_id"])
     for row in later.itertuples():
-        shop.rec.track(row.user_id, row.item_id, row.kind, at=row.happened_at, basket=row.basket_id)
+        shop.rec.track(
+            row.user_id,
+            row.item_id,
+            row.kind,
+            at=row.happened_at,
+            basket=None if pd.isna(row.basket_id) else row.basket_id,
+        )
         shop.sql("SELECT cfdb.refresh(0)")
     training, ids = replayed_now(shop, built)
     past = training.replay
@@ -109,4 +115,5 @@ def test_sql_and_the_replay_give_the_same_values_and_logits(site):
         "trending",
         "above_mean",
         "below_mean",
+        *("given", "fame", "shortfall", "new_items"),
     }

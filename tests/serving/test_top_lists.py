@@ -118,8 +118,8 @@ def test_an_item_that_comes_back_is_in_the_stored_lists_again(stored, sql):
 
 
 def test_so_is_one_that_only_its_tags_vote_for(stored):
-    stored.put_item("new", tags=["rare"], available=False)
     stored.put_item("i1", tags=["rare"])
+    stored.put_item("new", tags=["rare"], available=False)
     stored.precompute()
     stored.put_item("new", available=True)
     lists = [stored.recommend(user, 20) for user in USERS]

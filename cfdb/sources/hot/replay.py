@@ -23,7 +23,10 @@ def replay(training: Training, past: Replay, cases: Cases) -> Replayed | None:
             heat.at(candidates) - rate * then for heat, rate in zip(heats, RATES, strict=True)
         ]
         ages = np.where(counts[0] > -np.inf, then - born[candidates.indices], np.inf)
-        return [each.astype(np.float32) for each in (*np.exp(counts), 1 / (1 + ages / 0.002))]
+        fast, medium, slow = np.exp(counts)
+        shared = np.clip(slow - 1, 0, 1)
+        values = fast * shared, medium * shared, slow, shared / (1 + ages / 0.002)
+        return [each.astype(np.float32) for each in values]
 
     proposals = heats[0].top(np.full(len(cases), 20)) + heats[-1].top(
         np.where(cases.is_warm, 20, 50)

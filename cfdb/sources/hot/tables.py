@@ -5,11 +5,12 @@ from sqlalchemy import Double, Index, text
 from cfdb.schema.columns import Holds, key, required, singleton, table
 
 # It has a row only if the last build found usable times. Ticks are in spans, from 0 at that build.
+# Whoever has been silent since `active_since` counts as away.
 table(
     "_clock",
     Holds.learned,
     singleton(),
-    *(required(name, Double) for name in ("span", "latest", "tick")),
+    *(required(name, Double) for name in ("span", "latest", "tick", "active_since")),
 )
 # Each count is stored as ln(sum(2 ^ (tick / half-life))), so it needs no sweep and never overflows.
 table(

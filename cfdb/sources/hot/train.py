@@ -40,9 +40,9 @@ def train(training: Training, report: Callable[[float], None]) -> Store:
     def store() -> dict[str, Any]:
         link = training.link
         copy.copy_rows(link, "cfdb._item_heat", len(liked), 20_000, fields)
+        times = log.times[log.new_likes[-1]], *clock.active_since(log, np.array([len(log)]))
         link.run(
-            "INSERT INTO cfdb._clock VALUES (true, %s, %s, 0)",
-            [clock.span, float(log.times[log.new_likes[-1]])],
+            "INSERT INTO cfdb._clock VALUES (true, %s, %s, 0, %s)", [clock.span, *map(float, times)]
         )
         link.run("SELECT cfdb._note_likes_since(to_timestamp(%s))", [float(log.times[-1])])
         return {}

@@ -35,7 +35,8 @@ BEGIN
     ON CONFLICT (item_id) DO UPDATE
     SET fast = cfdb._log_sum(known.fast, excluded.fast), medium = cfdb._log_sum(known.medium, excluded.medium),
         slow = cfdb._log_sum(known.slow, excluded.slow), born = least(known.born, excluded.born);
-    UPDATE cfdb._clock SET latest = likes.times[cardinality(ticks)], tick = ticks[cardinality(ticks)]
+    UPDATE cfdb._clock SET latest = likes.times[cardinality(ticks)], tick = ticks[cardinality(ticks)],
+                           active_since = active_since + span * (ticks[cardinality(ticks)] - tick)
     WHERE singleton AND latest < likes.times[cardinality(ticks)];
     PERFORM cfdb._note_steps(likes.users, likes.items);
 END $$;

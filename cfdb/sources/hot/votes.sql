@@ -13,7 +13,7 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT exp(greatest(log_heat, -50)) $$;
 CREATE OR REPLACE FUNCTION cfdb._ticks(times float8[], clock cfdb._clock) RETURNS float8[]
 LANGUAGE sql IMMUTABLE AS $$
     SELECT array_agg(tick) FROM (
-        SELECT clock.tick + least(at - clock.latest, 0) / clock.span + sum(least(gap / clock.span, 0.01)) OVER (ORDER BY place) AS tick
+        SELECT clock.tick + least(at - clock.latest, 0) / clock.span + sum(least(gap / clock.span, 0.002)) OVER (ORDER BY place) AS tick
         FROM (SELECT at, place, greatest(at - greatest(lag(at) OVER (ORDER BY place), clock.latest), 0) AS gap
               FROM unnest(times) WITH ORDINALITY given (at, place)) gaps) ticks
 $$;
@@ -42,7 +42,7 @@ BEGIN
     IF items IS NULL THEN
         RETURN r;
     END IF;
-    clock := ROW(true, r.span, r.now, r.tick);
+    clock := ROW(true, r.span, r.now, r.tick, r.active_since);
     r.now := greatest(r.now, times[cardinality(times)]);
     times := cfdb._ticks(times, clock);
     r.tick := greatest(r.tick, times[cardinality(times)]);
@@ -60,13 +60,16 @@ LANGUAGE sql STABLE AS $$
     UNION ALL SELECT unnest(r.unfolded_items[:20])
 $$;
 
--- The users who first liked the item lately, at three half-lives, and how new it is.
+-- The users who first liked the item lately, at three half-lives, and how new it is. It takes a second
+-- user to make an item hot.
 CREATE OR REPLACE FUNCTION cfdb._hot_values(r cfdb._request, id text)
 RETURNS TABLE (via text, fast float8, medium float8, slow float8, newness float8) LANGUAGE sql STABLE AS $$
-    SELECT NULL, cfdb._decayed(heat.fast - now.fast) + coalesce(r.unfolded_heat[place][1], 0),
-           cfdb._decayed(heat.medium - now.medium) + coalesce(r.unfolded_heat[place][2], 0),
-           cfdb._decayed(heat.slow - now.slow) + coalesce(r.unfolded_heat[place][3], 0),
-           1 / (1 + (r.tick - coalesce(born, r.unfolded_heat[place][4])) / 0.002)
-    FROM cfdb._log_heat(r.tick) now, (SELECT array_position(r.unfolded_items, id) AS place OFFSET 0) unfolded
-    LEFT JOIN cfdb._item_heat heat ON item_id = id
+    SELECT NULL, fast * shared, medium * shared, slow, shared / (1 + (r.tick - born) / 0.002)
+    FROM (SELECT cfdb._decayed(heat.fast - now.fast) + coalesce(r.unfolded_heat[place][1], 0) AS fast,
+                 cfdb._decayed(heat.medium - now.medium) + coalesce(r.unfolded_heat[place][2], 0) AS medium,
+                 cfdb._decayed(heat.slow - now.slow) + coalesce(r.unfolded_heat[place][3], 0) AS slow,
+                 coalesce(born, r.unfolded_heat[place][4]) AS born
+          FROM cfdb._log_heat(r.tick) now, (SELECT array_position(r.unfolded_items, id) AS place OFFSET 0) unfolded
+          LEFT JOIN cfdb._item_heat heat ON item_id = id OFFSET 0) counts,
+         LATERAL (SELECT least(greatest(slow - 1, 0), 1) AS shared) others
 $$;

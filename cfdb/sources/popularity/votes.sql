@@ -10,12 +10,14 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- The share of users who like the item, and how far its ratings are from the mean, as a share of the scale.
--- Whoever gives `recommend_for` an item or two wants more of that kind, so there fame counts against.
+-- Whoever gives `recommend_for` an item or two wants more of that kind, so there it counts against an item
+-- how many times more famous than those it is.
 CREATE OR REPLACE FUNCTION cfdb._popularity_values(r cfdb._request, id text)
 RETURNS TABLE (via text, share float8, above_mean float8, below_mean float8, fame float8) LANGUAGE sql STABLE AS $$
     SELECT NULL, share, greatest(bias, 0), greatest(-bias, 0),
-           CASE WHEN r.user_id IS NULL AND r.warm THEN share / cardinality(r.items) END
-    FROM (SELECT likes / r.users AS share,
+           CASE WHEN r.user_id IS NULL AND r.warm THEN greatest(likes / (
+               SELECT 5.0 + coalesce(max(given.likes), 0) FROM cfdb._item_totals given WHERE item_id = ANY (r.items[:100])) - 1, 0) END
+    FROM (SELECT likes, likes / r.users AS share,
                  CASE WHEN n > implied AND NOT r.implicit THEN
                      (greatest(r.low, least(CASE implied WHEN 0 THEN mean ELSE (total - implied_total)::float8 / (n - implied) END,
                                             r.high)) - r.mean)

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 from cfdb.feedback.snapshot import positions
 from cfdb.numeric.cases import Cases
-from cfdb.numeric.matrices import cells
+from cfdb.numeric.matrices import cells, with_values
 from cfdb.numeric.products import dots_at, top_of_product, top_of_rows
 from cfdb.numeric.replay import Replay
 from cfdb.sources.training import Replayed, Training
@@ -40,7 +40,8 @@ def replay(training: Training, past: Replay, cases: Cases) -> Replayed | None:
     vectors, listed = index
     seeds = cases.recent(cases.likings, 0.8, 60) + 0.05 * cases.recent(cases.likings, 1, 60)
     profiles = top_of_product(seeds, vectors, 200)
+    shared = with_values(profiles, profiles.data * (np.diff(listed.indptr) > 1)[profiles.indices])
     return Replayed(
-        proposals=top_of_product(top_of_rows(profiles, 12), listed, 20, cases.seen),
+        proposals=top_of_product(top_of_rows(shared, 12), listed, 20, cases.seen),
         look_up=lambda candidates: [dots_at(profiles, vectors, candidates)],
     )

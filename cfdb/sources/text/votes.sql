@@ -11,12 +11,15 @@ BEGIN
     RETURN QUERY SELECT found.term, found.weight::real FROM cfdb._weighed_terms(ARRAY[id]) found WHERE found.weight > 0;
 END $$;
 
--- The items that hold most of the 12 weightiest terms.
+-- The items that hold most of the 12 weightiest terms that more than one item has.
 CREATE OR REPLACE FUNCTION cfdb._text_matches(terms text[], weights float8[])
 RETURNS TABLE (item_id text, fit float8) LANGUAGE sql STABLE AS $$
-    SELECT id, sum(wanted.weight * held.weight)
-    FROM (SELECT unnest(terms[:12]) AS term, unnest(weights[:12]) AS weight) wanted,
-         LATERAL (SELECT unnest(items) AS id, unnest(listed.weights) AS weight FROM cfdb._term_items listed WHERE term = wanted.term) held
+    SELECT id, sum(weight * held)
+    FROM (SELECT weight, unnest(items) AS id, unnest(held) AS held
+          FROM (SELECT wanted.weight, items, held
+                FROM (SELECT unnest(terms) AS term, unnest(weights) AS weight) wanted,
+                     LATERAL (SELECT items, listed.weights AS held FROM cfdb._term_items listed WHERE term = wanted.term AND n > 1 OFFSET 0) listed
+                LIMIT 12) lists) entries
     GROUP BY id
 $$;
 
