@@ -92,7 +92,7 @@ def test_sql_and_the_replay_give_the_same_values_and_logits(site):
     logits = ranker.logits(past, past.cases, found)
 
     users, compared, shared = training.snapshot.user_ids.to_pylist(), set(), []
-    for user in [*later["user_id"].unique()[:15], *users[:15]]:
+    for user in [*later["user_id"].unique()[-15:], *users[:15]]:
         part = slice(*found.cells.indptr[users.index(user) :][:2])
         items = ids[found.cells.indices[part]]
         names = ["item_id", "promise", *(value.name for value in VALUES)]
