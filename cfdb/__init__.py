@@ -12,7 +12,7 @@ from cfdb.errors import (
     Unavailable,
 )
 from cfdb.files.report import EventReport, LoadReport
-from cfdb.results import CheckReport, Contribution, Neighbor, Recommendation, Status
+from cfdb.results import CheckReport, Contribution, Neighbor, Prospect, Recommendation, Status
 
 if TYPE_CHECKING:
     from cfdb.evaluation.audit import Audit
@@ -38,6 +38,7 @@ __all__ = [
     "LoadReport",
     "Neighbor",
     "NotPermitted",
+    "Prospect",
     "Rating",
     "Recommendation",
     "Recommender",

@@ -17,6 +17,11 @@ class Neighbor(NamedTuple):
     similarity: float
 
 
+class Prospect(NamedTuple):
+    user_id: str
+    score: float
+
+
 class Contribution(NamedTuple):
     kind: str
     via: str | None  # the rated item, or the neighbor, that it came through

@@ -37,11 +37,25 @@ BEGIN
                  FROM cfdb._user_list(cfdb._own_user(), n, @given_list_options@) list;
 END $$;
 
-CREATE OR REPLACE FUNCTION cfdb.my_similar_items(item_id text, n integer DEFAULT 10, @filters@)
+CREATE OR REPLACE FUNCTION cfdb.my_similar_items(item_id text, n integer DEFAULT 10, @similar_options@)
 RETURNS TABLE (neighbor_id text, similarity float8, title text) LANGUAGE sql STABLE ROWS 10 @definer@ AS $$
     SELECT list.*, (SELECT title FROM cfdb.items WHERE items.item_id = neighbor_id)
-    FROM cfdb.similar_items(item_id, n @each option in filter_options@, @option.passed@ @end@) list
+    FROM cfdb.similar_items(item_id, n @each option in similar_options@, @option.passed@ @end@) list
 $$;
+
+CREATE OR REPLACE FUNCTION cfdb.my_bought_together(item_ids text[], n integer DEFAULT 10, @filters@)
+RETURNS TABLE (item_id text, score float8, source text, rank integer, title text) LANGUAGE sql STABLE ROWS 10 @definer@ AS $$
+    SELECT list.*, (SELECT title FROM cfdb.items WHERE items.item_id = list.item_id)
+    FROM cfdb.bought_together(item_ids, n @each option in filter_options@, @option.passed@ @end@) list
+$$;
+
+CREATE OR REPLACE FUNCTION cfdb.my_buy_again(n integer DEFAULT 10, @filters@)
+RETURNS TABLE (item_id text, score float8, source text, rank integer, title text)
+LANGUAGE plpgsql STABLE ROWS 10 @definer@ @by_index@ AS $$
+BEGIN
+    RETURN QUERY SELECT list.*, (SELECT i.title FROM cfdb.items i WHERE i.item_id = list.item_id)
+                 FROM cfdb._again(cfdb._signed_in_user(), n, @given_filters@) list;
+END $$;
 
 CREATE OR REPLACE FUNCTION cfdb.my_predict(item_id text, method text DEFAULT 'hybrid') RETURNS float8
 LANGUAGE sql STABLE @definer@ AS $$ SELECT cfdb.predict(cfdb._signed_in_user(), item_id, method) $$;

@@ -10,7 +10,9 @@ from cfdb.numeric.log import Log
 from cfdb.numeric.ratings import Ratings
 
 _MOST_ROWS = 8_000_000  # Cost cap.
-_ROW = np.dtype([("micros", ">i8"), ("seq", ">i8"), ("value", ">f8"), ("hides", "?")])
+_ROW = np.dtype(
+    [("micros", ">i8"), ("seq", ">i8"), ("value", ">f8"), ("hides", "?"), ("bought", "?")]
+)
 _YEAR_2000 = 946_684_800  # where PostgreSQL counts from
 
 # Null if all have one time. A time that is far in the future is none.
@@ -23,13 +25,13 @@ _START = """
 # A row per user, as in the snapshot. The order of arrival is 0 for a rating, and negative in a basket.
 _HISTORIES = r"""
     SELECT user_id, string_agg(textsend(item_id), '\x00'::bytea),
-           string_agg(timestamptz_send(at) || int8send(seq) || float8send(value) || boolsend(hides),
-                      ''::bytea)
-    FROM (SELECT user_id, item_id, rated_at AS at, 0::bigint AS seq, rating AS value, true AS hides
-          FROM cfdb.ratings
+           string_agg(timestamptz_send(at) || int8send(seq) || float8send(value) || boolsend(hides)
+                      || boolsend(bought), ''::bytea)
+    FROM (SELECT user_id, item_id, rated_at AS at, 0::bigint AS seq, rating AS value, true AS hides,
+                 false AS bought FROM cfdb.ratings
           UNION ALL
           SELECT user_id, item_id, happened_at, CASE WHEN basket_id IS NULL THEN seq ELSE -seq END,
-                 weight + purchase_weight, (hides OR purchase_hides) IS TRUE
+                 weight + purchase_weight, (hides OR purchase_hides) IS TRUE, bought > 0
           FROM cfdb._weighed_events WHERE user_id IS NOT NULL AND returned = 0) moments
     WHERE at BETWEEN %s::timestamptz AND %s::timestamptz + interval '1 day' GROUP BY user_id"""
 
@@ -62,5 +64,5 @@ def read_log(link: Link, snapshot: Snapshot, scale: Ratings) -> Log | None:
         (np.abs(seq), micros) if is_event.all() else (-items, values, np.abs(seq), micros)
     )
     times = np.minimum(micros[order] / 1e6 + _YEAR_2000, snapshot.read_at.timestamp())
-    flags = is_event[order], seq[order] <= 0, found["hides"][order]
+    flags = is_event[order], seq[order] <= 0, found["hides"][order], found["bought"][order]
     return Log(users[order], items[order], times, values[order], *flags, scale)

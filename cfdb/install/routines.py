@@ -20,7 +20,7 @@ from cfdb.access import levels
 from cfdb.db.names import in_schema, lock_key, quoted
 from cfdb.placements.calls import CALLS, MAX_SHOWN, OPTIONS_BY_CALL, SERVED_OPTIONS
 from cfdb.ranking import fragments
-from cfdb.ranking.options import OPTIONS, ExplainOptions, Filters, Option
+from cfdb.ranking.options import OPTIONS, ExplainOptions, Filters, Option, SimilarOptions
 from cfdb.schema.columns import Holds
 from cfdb.schema.settings import MEASURES, SETTINGS
 from cfdb.schema.tables import TABLES, holding
@@ -40,6 +40,7 @@ _LISTS: dict[str, Any] = {
     "lone_sources": [each for each in SOURCES if each.is_method or each.name == "trending"],
     "method_sources": [source for source in SOURCES if source.is_method],
     "options": OPTIONS,
+    "similar_options": Option.in_order(SimilarOptions),
     "filter_options": Option.in_order(Filters),
     "live_options": [option for option in OPTIONS if not option.serves_stored],
     "settings": SETTINGS,
@@ -88,6 +89,7 @@ _CONSTANTS = {
         coalesce(bool_or(hides), false) OR coalesce(bool_or(purchase_hides), false)
             AND sum(bought) > 0 AND cfdb._kept(sum(bought), sum(returned)) > 0 AS hides""",
     **_parameters("list_options", OPTIONS),
+    **_parameters("similar_options", Option.in_order(SimilarOptions)),
     **_parameters("filters", Option.in_order(Filters)),
     **_parameters("explain_options", Option.in_order(ExplainOptions)),
     "methods": f"ARRAY{list(METHODS)}",

@@ -20,22 +20,3 @@ BEGIN
          unnest(list.neighbors, list.similarities) entry (id, score)
     WHERE entry.id NOT IN (SELECT id FROM cfdb._deleted_users) LIMIT n;
 END $$;
-
--- The n available items most like this one, out of the k that are kept.
-CREATE OR REPLACE FUNCTION cfdb.similar_items(item_id text, n integer DEFAULT 10, @filters@)
-RETURNS TABLE (neighbor_id text, similarity float8)
-LANGUAGE plpgsql STABLE ROWS 10 @definer@ @by_index@ AS $$
-DECLARE
-    o cfdb._options := @given_filters@;
-BEGIN
-    PERFORM cfdb._check_range(n, 0, @max_results@, 'n');
-    item_id := cfdb._item(item_id);
-    -- A popular item is nearly always queued, and one more rating barely moves its list.
-    RETURN QUERY
-    SELECT entry.* FROM cfdb.settings s,
-         cfdb._current_item_neighbors(item_id, NULL, NULL, s.k, 50000) list,
-         unnest(list.neighbors, list.similarities) entry (id, score)
-    WHERE (entry.id = ANY (o.exclude)) IS NOT TRUE AND (entry.id = ANY (o.among)) IS NOT FALSE
-      AND EXISTS (SELECT FROM cfdb._is_offered(entry.id, o) OFFSET 0)
-    LIMIT n OFFSET "offset";
-END $$;

@@ -30,7 +30,9 @@ class Cases:
     totals: csr_array  # the weights of the latest 3,000 rows' events, by item
     seen: csr_array  # every item of the history, however long it is
     upto: Rows  # how many rows of the log had been written at each request
+    bounds: Rows  # the first place of each history in the log, and its end
     answers: csr_array  # the weight of each item that was liked next
+    counts_length: bool = True  # whether the request holds the history
 
     def __len__(self) -> int:
         return self.histories.shape[0]
@@ -77,7 +79,7 @@ class Cases:
             self.histories.take(entries), users=owners.astype(np.int32), shape=shape
         )
         per_entry = self.times, self.moments, self.event_weights, self.visits, self.hides
-        per_case = self.totals, self.seen, self.upto, self.answers
+        per_case = self.totals, self.seen, self.upto, self.bounds, self.answers
         parts: list[Any] = [
             *(each[entries] for each in per_entry),
             *(each[chosen] for each in per_case),
@@ -126,7 +128,9 @@ def cases_at(log: Log, users: Indices, ends: Rows, upto: Rows, answers: csr_arra
     counted = log.is_event[every] & (ends[everyone] - all_places <= 3000)
     totals = cells(log.values[every[counted]], everyone[counted], log.items[every[counted]], shape)
     per_entry = log.times[rows], log.moments[places], weights[kept], visits[kept], hides[kept]
-    return Cases(histories, *per_entry, totals, seen, upto, answers)
+    return Cases(
+        histories, *per_entry, totals, seen, upto, np.column_stack([starts, ends]), answers
+    )
 
 
 @compiled

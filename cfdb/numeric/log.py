@@ -23,10 +23,9 @@ class Log:
     times: Floats  # in seconds
     values: Singles  # a rating, or an event's weight
     is_event: Flags
-    is_tied: (
-        Flags  # whether it makes one moment with its user's others of that time, as a basket does
-    )
+    is_tied: Flags  # whether its user's rows of that time are one moment, like a basket
     hides: Flags
+    is_purchase: Flags
     scale: Ratings  # for its shape, its scale and its ids
 
     @classmethod
@@ -35,16 +34,8 @@ class Log:
         order = np.lexsort((-ratings.items, ratings.values))
         ones = np.ones(len(order), bool)
         users, items, values = ratings.users[order], ratings.items[order], ratings.values[order]
-        return cls(
-            users,
-            items,
-            np.zeros(len(order)),
-            values.astype(np.float32),
-            ~ones,
-            ones,
-            ones,
-            ratings,
-        )
+        flags = ~ones, ones, ones, ~ones
+        return cls(users, items, np.zeros(len(order)), values.astype(np.float32), *flags, ratings)
 
     def __len__(self) -> int:
         return len(self.users)

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, TypedDict
 
-from cfdb.ranking.options import Filters, ListOptions, Option
+from cfdb.ranking.options import Filters, ListOptions, Option, SimilarOptions
 
 MAX_SHOWN = 200  # the deepest that every access level may read a user's list
 
@@ -54,7 +54,11 @@ class Call:
 CALLS = (
     Call("recommend", "user", ListOptions),
     Call("trending", None, Filters),
-    Call("similar_items", "item", Filters, "list.neighbor_id, list.similarity, 'item'::text"),
+    Call(
+        "similar_items", "item", SimilarOptions, "list.neighbor_id, list.similarity, 'item'::text"
+    ),
+    Call("bought_together", "items", Filters),
+    Call("buy_again", "user", Filters),
 )
 
 # Every option of any call. Where two calls have one of the same name, the first describes it.

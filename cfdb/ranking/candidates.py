@@ -23,21 +23,26 @@ class Candidates:
 
 
 def find_candidates(
-    training: Training, past: Replay, cases: Cases, finds: dict[Value, float] | None = None
+    training: Training,
+    past: Replay,
+    cases: Cases,
+    name: str,
+    finds: dict[Value, float] | None = None,
 ) -> Candidates:
-    """Without `finds`, each vote weighs so that its best are of one size."""
+    """Those of the list of this name. Without `finds`, each vote weighs so that its best are of one size."""
     replayed: list[tuple[str, tuple[Value, ...], Replayed]] = []
     votes: dict[Value, tuple[csr_array, csr_array]] = {}
     for source in SOURCES:
-        if source.has("replay") and (found := source.function("replay")(training, past, cases)):
+        runs = name in source.lists and source.has("replay")
+        if runs and (found := source.function("replay")(training, past, cases)):
             replayed.append((source.name, source.looks_up, found))
             votes |= zip(source.votes, found.votes, strict=True)
     if finds is None:
         finds = {value: _inverse_size(*vote, cases) for value, vote in votes.items() if value.finds}
 
     proposed = repeats = csr_array(cases.seen.shape, dtype=np.float32)
-    for name, _, found in replayed:
-        if name == "repeats":
+    for source_name, _, found in replayed if name != "again" else ():
+        if source_name == "repeats":
             repeats = found.proposals
         elif found.proposals is not None:
             proposed += marks(found.proposals)

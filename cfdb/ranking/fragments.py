@@ -17,6 +17,14 @@ def _term(value: Value) -> str:
     return f"cfdb._term(v.{value.name}, v.own IS NOT NULL, {', '.join(_numbers(value)[:4])})"
 
 
+def _share(values: tuple[Value, ...]) -> str:
+    """One row's part in the terms of the candidate v."""
+    return " + ".join(
+        f"coalesce({_term(each)} * part.{each.name} / nullif(v.{each.name}, 0), 0)"
+        for each in values
+    )
+
+
 @dataclass(frozen=True)
 class Fragments:
     source: Source
@@ -57,12 +65,23 @@ class Fragments:
         return ", ".join(f"sum({value.name}) AS {value.name}" for value in self.source.looks_up)
 
     @property
-    def share(self) -> str:
-        """One row's part in the terms of the candidate v."""
-        return " + ".join(
-            f"coalesce({_term(each)} * part.{each.name} / nullif(v.{each.name}, 0), 0)"
-            for each in self.source.values
+    def vote_columns(self) -> str:
+        return ", ".join(
+            f"{'' if value in self.source.votes else 'NULL::float8 AS '}{value.name}"
+            for value in _VOTES
         )
+
+    @property
+    def vote_share(self) -> str:
+        return _share(self.source.votes)
+
+    @property
+    def lookup_share(self) -> str:
+        return _share(self.source.looks_up)
+
+    @property
+    def runs(self) -> str:
+        return f"r.list = ANY (ARRAY{list(self.source.lists)}) AND {self.source.when}"
 
 
 LISTS = {

@@ -76,6 +76,12 @@ class ExplainOptions(_Narrowing, total=False):
         "text[]", "Items viewed in this visit, oldest first", position=11, holds_items=True)]
 
 
+class SimilarOptions(Filters, total=False):
+    method: Annotated[Literal["hybrid", "item"], Option(
+        "text", "By fans and text, or the neighbor table's row", "'hybrid'", choices=("hybrid", "item"),
+        position=9)]
+
+
 class ListOptions(Filters, ExplainOptions, total=False):
     method: Annotated[str, Option(
         "text", "How to score", "'hybrid'", choices=METHODS, position=1)]

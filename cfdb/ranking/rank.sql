@@ -14,6 +14,10 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN r.warm AND r.method <> 'baseline' OR r.method = 'hybrid' THEN -1::float8 ELSE 0 END
 $$;
 
+-- A popular item is no item to buy again, and like no other.
+CREATE OR REPLACE FUNCTION cfdb._has_filler(r cfdb._request) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$ SELECT r.list NOT IN ('again', 'similar') $$;
+
 -- Usually the first few personal rows pass the filters, and nothing else need be looked up.
 CREATE OR REPLACE FUNCTION cfdb._first_personal(
     r cfdb._request, o cfdb._options, size integer, only_source text
@@ -39,7 +43,7 @@ DECLARE
     best cfdb._ranked[];
 BEGIN
     -- One statement for each method, so that each has its own cached plan.
-    CASE (CASE WHEN r.warm AND o.among IS NULL THEN r.method END)
+    CASE (CASE WHEN r.warm AND o.among IS NULL AND cfdb._has_filler(r) THEN r.method END)
     @each source in method_sources@
     WHEN '@source.name@' THEN
         best := ARRAY(SELECT (item_id, score, source)::cfdb._ranked FROM cfdb._first_personal(r, o, size, '@source.name@'));
@@ -62,9 +66,9 @@ BEGIN
                   UNION ALL
                   SELECT item_id, 0 FROM cfdb._filler_candidates(
                       r, size, o.exclude || ARRAY(SELECT item_id FROM voted), o)
-                  WHERE o.among IS NULL) everyone
+                  WHERE o.among IS NULL AND cfdb._has_filler(r)) everyone
             WHERE item_id NOT IN (SELECT unnest(o.exclude))
-            GROUP BY item_id
+            GROUP BY item_id HAVING sum(votes) > 0 OR cfdb._has_filler(r)
         )
         SELECT (item_id, score, source)::cfdb._ranked
         FROM (SELECT item_id,

@@ -78,7 +78,7 @@ def _features(
     if past.clock:
         latest = np.append(cases.times, 0)[cases.starts[:-1]]
         vague = (cases.lengths == 0) | (latest < past.clock.active_since(past.log, cases.upto))
-    length = (np.log1p(cases.lengths) - 2.5) / 2
+    length = (np.log1p(cases.lengths * cases.counts_length) - 2.5) / 2
     own = cases.seen[owners, found.cells.indices[rows]]
 
     scaled = np.zeros((count, len(rows)), np.float32)
@@ -92,7 +92,7 @@ def _features(
         np.multiply(plain, context.astype(np.float32)[:, None], out=features[:, part])
     np.multiply(features[:, 4], vague[owners, None], out=features[:, 5])
     offsets = np.zeros(len(rows), np.float32)
-    for value in found.values.keys() - scales.keys():
+    for value in (each for each in found.values if each not in scales):
         offsets += value.weight * _asinh(found.values[value][rows] / np.float32(value.scale))
     return features.reshape(len(rows), -1), offsets
 

@@ -11,33 +11,38 @@ DECLARE
                           ELSE (r.times[1] >= r.active_since) IS NOT TRUE END)::integer;
     proposed text[] := '{}';
 BEGIN
+    IF r.sources IS NOT NULL THEN
+        RETURN r;
+    END IF;
     r.weights := ARRAY(
         SELECT unnest(CASE WHEN learned.value IS NULL THEN ARRAY[1 / first.scale, first.weight, 0, 0, first.finds]
                            ELSE ARRAY[1 / learned.scale, weights[1] + weights[2] * length + weights[3] * vague,
                                       weights[4], weights[5] + weights[6] * vague, learned.finds] END)
         FROM (VALUES @first_weights@) first (place, name, scale, weight, finds)
         LEFT JOIN cfdb._ranker learned ON list = r.list AND value = name ORDER BY place);
-    r := cfdb._with_terms(r);
+    IF r.list <> 'again' THEN
+        r := cfdb._with_terms(r);
+    END IF;
     r.mean := coalesce((SELECT coalesce(rest.mean, total::float8 / nullif(n, 0))
                         FROM cfdb._global_totals, cfdb._mean_of_the_rest rest WHERE singleton AND NOT r.implicit), r.mean);
-    IF NOT r.implicit AND cardinality(r.items) >= 10 THEN
+    IF r.list = 'recommend' AND NOT r.implicit AND cardinality(r.items) >= 10 THEN
         r := cfdb._with_predictor(r);
     END IF;
     r.sources := array_remove(ARRAY[
-        @each source in ranker_sources@ CASE WHEN @source.when@ THEN '@source.name@' END @between@,@end@], NULL);
+        @each source in ranker_sources@ CASE WHEN @source.runs@ THEN '@source.name@' END @between@,@end@], NULL);
     IF 'user' = ANY (r.sources) THEN
         r := cfdb._with_neighbors(r);
     END IF;
     IF 'hot' = ANY (r.sources) THEN
         r := cfdb._with_unfolded_heat(r);
     END IF;
-    r.arrival := cfdb._best_arrival(r);
+    r.arrival := CASE r.list WHEN 'recommend' THEN cfdb._best_arrival(r) END;
     -- What the asker has had before is a candidate only as a repeat.
     r.proposed := ARRAY(
         SELECT item_id FROM (
             @each source in proposers@
             SELECT item_id COLLATE "C", '@source.name@' = 'repeats' AS is_repeat
-            FROM cfdb._@source.name@_proposals(r) WHERE @source.is_on@ UNION ALL @end@
+            FROM cfdb._@source.name@_proposals(r) WHERE @source.is_on@ AND r.list <> 'again' UNION ALL @end@
             SELECT r.arrival, false WHERE r.arrival IS NOT NULL
             UNION ALL SELECT unnest(r.items || r.hidden), NULL) proposals
         GROUP BY item_id HAVING bool_or(is_repeat) OR count(*) = count(is_repeat));
@@ -94,12 +99,22 @@ LANGUAGE plpgsql STABLE @by_index@ AS $$
 DECLARE
     w float8[] := r.weights;
     place integer;
+    likenesses float8[];
 BEGIN
     SELECT coalesce(array_agg(item_id), '{}'), coalesce(array_agg(logit), '{}'),
-           coalesce(round(1e6 * ln(sum(cfdb._share(logit, 0)))) / 1e6, 0)
-    INTO items, logits, log_total
-    FROM (SELECT item_id, cfdb._rounded(@logit@) AS logit FROM cfdb._valued(r, w, r.proposed, NULL, false) v
+           coalesce(round(1e6 * ln(sum(cfdb._share(logit, 0)))) / 1e6, 0), array_agg(text) FILTER (WHERE r.list = 'together')
+    INTO items, logits, log_total, likenesses
+    FROM (SELECT item_id, cfdb._rounded(@logit@) AS logit, v.text FROM cfdb._valued(r, w, r.proposed, NULL, false) v
           ORDER BY logit DESC, item_id COLLATE "C") ranked;
+    IF r.list = 'similar' THEN
+        log_total := 4.5;  -- about the most that a pair can have, so that scores compare across items
+    ELSIF r.list = 'together' THEN
+        -- Past the third, each further variant of what is in the cart goes further down.
+        SELECT coalesce(array_agg(id), '{}'), coalesce(array_agg(logit), '{}') INTO items, logits FROM (
+            SELECT id, logit - CASE WHEN is_variant THEN greatest(count(*) FILTER (WHERE is_variant) OVER (ORDER BY turn) - 3, 0) ELSE 0 END AS logit
+            FROM unnest(items, logits, likenesses) WITH ORDINALITY entry (id, logit, likeness, turn), coalesce(likeness > 0.5, false) is_variant
+            ORDER BY 2 DESC, id COLLATE "C") varied;
+    END IF;
     place := array_position(items, r.arrival);
     IF place > 6 AND logits[5] > logits[6] THEN
         items := items[:5] || items[place] || items[6:place - 1] || items[place + 1:];
@@ -150,7 +165,7 @@ BEGIN
         o.exclude := o.exclude || short.items;
         best := best || cfdb._rank_the_rest(r, o, size - cardinality(best), short.logits[cardinality(short.logits)], short.log_total);
     END IF;
-    IF cardinality(best) < size THEN
+    IF cardinality(best) < size AND cfdb._has_filler(r) THEN
         o.exclude := o.exclude || ARRAY(SELECT item_id FROM unnest(best));
         best := best || cfdb._rank_by_votes(r, o, size - cardinality(best));
     END IF;
@@ -177,11 +192,11 @@ BEGIN
         SELECT *, @logit@ AS logit FROM cfdb._valued(r, w, o.among, o, true) v WHERE score IS NOT NULL
     ), terms (kind, via, term) AS (
         @each source in voters@
-        SELECT '@source.kind@', part.via COLLATE "C", @source.share@
+        SELECT '@source.kind@', part.via COLLATE "C", @source.vote_share@
         FROM v, cfdb._@source.name@_votes(r) part (item_id, via, @source.vote_names@)
         WHERE @source.is_on@ AND part.item_id = target UNION ALL @end@
         @each source in lookups@
-        SELECT '@source.kind@', part.via COLLATE "C", @source.share@
+        SELECT '@source.kind@', part.via COLLATE "C", @source.lookup_share@
         FROM v, cfdb._@source.name@_values(r, target) part (via, @source.lookup_names@) WHERE @source.is_on@
         @between@ UNION ALL @end@
     ), shares AS (

@@ -65,18 +65,24 @@ BEGIN
     RETURN QUERY SELECT * FROM cfdb._page(cfdb._visitor_request(item_ids, ratings, o), n, o);
 END $$;
 
--- The same for many users, or for everyone who has a rating or an event.
+-- These users, or everyone who has a rating or an event.
+CREATE OR REPLACE FUNCTION cfdb._askers(user_ids text[]) RETURNS SETOF text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM cfdb._check_size(cardinality(user_ids), 'user_ids'),
+            CASE WHEN user_ids IS NULL THEN cfdb._require_ratings_access('listing every user') END;
+    RETURN QUERY SELECT cfdb._checked_id(asker, 'user_id')
+    FROM unnest(coalesce(user_ids, ARRAY(SELECT user_id FROM cfdb._live_user_totals
+                                         UNION SELECT user_id FROM cfdb._event_log JOIN cfdb.events USING (user_id, item_id)
+                                         ORDER BY 1))) asker;
+END $$;
+
+-- `recommend` for many users.
 CREATE OR REPLACE FUNCTION cfdb.recommend_many(user_ids text[] DEFAULT NULL, n integer DEFAULT 10, @list_options@)
 RETURNS TABLE (user_id text, item_id text, score float8, source text, rank integer)
 LANGUAGE plpgsql STABLE @definer@ @by_index@ AS $$
 BEGIN
-    PERFORM cfdb._check_size(cardinality(user_ids), 'user_ids'),
-            CASE WHEN user_ids IS NULL THEN cfdb._require_ratings_access('listing every user') END;
-    RETURN QUERY SELECT asker, list.*
-    FROM unnest(coalesce(user_ids, ARRAY(SELECT t.user_id FROM cfdb._live_user_totals t
-                                         UNION SELECT e.user_id FROM cfdb._event_log e JOIN cfdb.events USING (user_id, item_id)
-                                         ORDER BY 1))) asker,
-         cfdb._user_list(cfdb._checked_id(asker, 'user_id'), n, (SELECT @given_list_options@)) list;
+    RETURN QUERY SELECT asker, list.* FROM cfdb._askers(user_ids) asker, cfdb._user_list(asker, n, (SELECT @given_list_options@)) list;
 END $$;
 
 -- What is liked lately; all-time popularity breaks ties and fills up.

@@ -72,7 +72,7 @@ BEGIN
     r.among := o.among;
     r.list := 'recommend';
     IF o.method = 'hybrid' AND o.rank_by = 'relevance' THEN
-        SELECT EXISTS (SELECT FROM cfdb._ranker WHERE list = r.list), span, coalesce(latest, date_part('epoch', clock_timestamp())), tick, active_since
+        SELECT EXISTS (SELECT FROM cfdb._ranker WHERE list = 'recommend'), span, coalesce(latest, date_part('epoch', clock_timestamp())), tick, active_since
         INTO r.built, r.span, r.now, r.tick, r.active_since
         FROM (SELECT) always LEFT JOIN cfdb._clock ON singleton;
     END IF;

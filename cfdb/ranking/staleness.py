@@ -28,7 +28,7 @@ def harmless_lag(training: Training, past: Replay, ranker: Ranker, found: Candid
     cases = past.cases.take(asked[:: 1 + len(asked) // _CASES])
     if not len(cases):
         return 0.0
-    live = find_candidates(training, past, cases, found.finds)
+    live = find_candidates(training, past, cases, "recommend", found.finds)
     logits = ranker.logits(past, cases, live)
     wanted = with_values(live.cells, chances(logits, live.cells.indptr.astype(np.int64))[0])
     best = _expected_gains(live.cells, logits, wanted)
@@ -37,7 +37,7 @@ def harmless_lag(training: Training, past: Replay, ranker: Ranker, found: Candid
         behind = np.random.default_rng(0).random(len(cases)) * lag * len(past.log)
         earlier = replace(cases, upto=np.maximum(cases.upto - behind.round().astype(int), 1))
         is_stored = cases.is_warm & (latest < past.log.times[earlier.upto])
-        stale = find_candidates(training, past, earlier, found.finds)
+        stale = find_candidates(training, past, earlier, "recommend", found.finds)
         gains = _expected_gains(stale.cells, ranker.logits(past, earlier, stale), wanted)
         if (best - gains) @ is_stored <= _MOST_LOSS * best.sum():
             return lag

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from cfdb.choices import refuse_unknown
 from cfdb.errors import InvalidInput
-from cfdb.ranking.options import ExplainOptions, Filters, Id, ListOptions
-from cfdb.repository.arguments import entries
+from cfdb.ranking.options import ExplainOptions, Filters, Id, ListOptions, SimilarOptions
+from cfdb.repository.arguments import entries, flag
 from cfdb.repository.base import Base
-from cfdb.results import Contribution, Neighbor, Recommendation
+from cfdb.results import Contribution, Neighbor, Prospect, Recommendation
 
 if TYPE_CHECKING:
     import numpy as np
@@ -21,6 +21,10 @@ _BATCH = 2500
 _WITH_TITLES = """
     SELECT r.item_id, score, source, (SELECT title FROM cfdb.items WHERE item_id = r.item_id)
     FROM {} r"""
+
+
+def _one_or_many(items: Id | Iterable[Id]) -> Iterable[Id]:
+    return [items] if isinstance(items, str) or not isinstance(items, Iterable) else items
 
 
 class Reads(Base):
@@ -77,14 +81,29 @@ class Reads(Base):
         return self._list("recommend_for", history, options)
 
     def recommend_many(
-        self, users: Iterable[Id] | None = None, n: int = 10, **options: Unpack[ListOptions]
+        self,
+        users: Iterable[Id] | None = None,
+        n: int = 10,
+        *,
+        because: bool = False,
+        **options: Unpack[ListOptions],
     ) -> "pd.DataFrame":
-        """The lists of many users, or of everyone who has rated."""
+        """The lists of many users, or of everyone who has rated. `because` adds that column."""
         import pandas as pd
 
         refuse_unknown(options, ListOptions.__annotations__)
-        rows = self._call("recommend_many", {"n": n}, {"user_ids": users, **options})
-        return pd.DataFrame(rows, columns=["user_id", "item_id", "score", "source", "rank"])
+        columns = [
+            "user_id",
+            "item_id",
+            "score",
+            "source",
+            "rank",
+            *["because"] * flag(because, "because"),
+        ]
+        function = "recommend_with_reasons" if because else "recommend_many"
+        return pd.DataFrame(
+            self._call(function, {"n": n}, {"user_ids": users, **options}), columns=columns
+        )
 
     def trending(self, n: int = 10, **filters: Unpack[Filters]) -> list[Recommendation]:
         """What is liked lately."""
@@ -95,11 +114,35 @@ class Reads(Base):
         """The most similar users, out of the k that are kept."""
         return [Neighbor(*row) for row in self._call("similar_users", {"user_id": user, "n": n})]
 
-    def similar_items(self, item: Id, n: int = 10, **filters: Unpack[Filters]) -> list[Neighbor]:
-        """The most similar available items, out of the k that are kept."""
-        refuse_unknown(filters, Filters.__annotations__)
-        rows = self._call("similar_items", {"item_id": item, "n": n}, filters)
+    def similar_items(
+        self, item: Id, n: int = 10, **options: Unpack[SimilarOptions]
+    ) -> list[Neighbor]:
+        """What a product's page should show, from its fans and its text."""
+        refuse_unknown(options, SimilarOptions.__annotations__)
+        rows = self._call("similar_items", {"item_id": item, "n": n}, options)
         return [Neighbor(*row) for row in rows]
+
+    def bought_together(
+        self, items: Id | Iterable[Id], n: int = 10, **filters: Unpack[Filters]
+    ) -> list[Recommendation]:
+        """What goes into the same basket as one item or a cart."""
+        refuse_unknown(filters, Filters.__annotations__)
+        return self._list("bought_together", {"item_ids": _one_or_many(items), "n": n}, filters)
+
+    def buy_again(self, user: Id, n: int = 10, **filters: Unpack[Filters]) -> list[Recommendation]:
+        """The user's own purchases, likeliest first."""
+        refuse_unknown(filters, Filters.__annotations__)
+        return self._list("buy_again", {"user_id": user, "n": n}, filters)
+
+    def audience(self, item: Id, n: int = 10) -> list[Prospect]:
+        """The users who are likeliest to want the item."""
+        return [Prospect(*row) for row in self._call("audience", {"item_id": item, "n": n})]
+
+    def because(self, user: Id, items: Id | Iterable[Id]) -> dict[str, str | None]:
+        """For each item, the one in the user's history that counts most toward it, if any does."""
+        return dict[str, str | None](
+            self._call("because", {"user_id": user, "item_ids": _one_or_many(items)})
+        )
 
     def explain(
         self,

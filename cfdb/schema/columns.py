@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import Boolean, Column, DateTime, Double, MetaData, Table, Text, text
+from sqlalchemy import REAL, Boolean, Column, DateTime, Double, MetaData, Table, Text, text
 from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.schema import SchemaItem
 
@@ -28,6 +28,17 @@ class Holds(StrEnum):
 
 def table(name: str, holds: Holds, *parts: SchemaItem, **options: Any) -> Table:
     return Table(name, metadata, *parts, info={"holds": holds}, **options)
+
+
+def links_table(name: str, holds: Holds) -> Table:
+    """For each item, other items and their weights."""
+    return table(
+        name,
+        holds,
+        key("item_id"),
+        required("weights", ARRAY(REAL)),
+        required("targets", ARRAY(Id)),
+    )
 
 
 def required(name: str, kind: Any, default: str | None = None) -> Column[Any]:

@@ -32,6 +32,7 @@ class Source:
     # cfdb._NAME_values(r, id) gives rows of via and these for one candidate.
     looks_up: tuple[Value, ...] = ()
     proposes: bool = False  # whether cfdb._NAME_proposals(r) names candidates
+    lists: tuple[str, ...] = ("recommend",)  # out of LISTS
     when: str = "true"  # SQL on the request r: whether the ranker runs it
     is_method: bool = False  # whether `method=` can ask for its first vote alone
     predicts: bool = False  # whether prediction/blend.sql knows that method too
@@ -53,17 +54,20 @@ class Source:
         return getattr(import_module(f"cfdb.sources.{self.name}.{name}"), name)
 
 
+LISTS = ("recommend", "together", "again", "similar")
+_AND_CARTS = LISTS[:2]
+
 # fmt: off
 SOURCES = (
     Source("linear", (Value("linear", 1, 0.05), Value("linear_recent", 0.4, 0.02)),
-           when="r.warm", is_method=True),
+           lists=_AND_CARTS, when="r.warm", is_method=True),
     Source("factors", is_method=True, predicts=True),
     # It finds neighbors within the call, so it serves data that nothing has been learned from.
     Source("user", (Value("user_neighbors", 0.7, 0.2),),
            when="r.warm AND NOT r.built", is_method=True, predicts=True),
     Source("item", is_method=True, predicts=True),
     Source("neighbors", (Value("neighbors", 0.5, 0.3), Value("neighbors_recent", 0.4, 0.15)),
-           when="r.warm", explained_as="item"),
+           lists=_AND_CARTS, when="r.warm", explained_as="item"),
     Source("visit", (Value("viewed", 1.5, 0.15), Value("given", 1.5, 0.05, is_learned=False)),
            when="r.warm AND (r.user_id IS NULL OR r.items <> r.seen AND NOT r.items[:10] <@ r.seen)",
            explained_as="item"),
@@ -73,22 +77,34 @@ SOURCES = (
            when="NOT r.implicit AND r.neutral > ANY (r.ratings)", explained_as="item"),
     Source("follows", (Value("follows_last", 0.3, 0.05), Value("follows_second", 0.1, 0.05),
                        Value("follows", 0.5, 0.05), Value("precedes", 0.2, 0.05), Value("nearby", 0.2, 0.02)),
-           when="r.warm AND r.span IS NOT NULL"),
+           lists=_AND_CARTS, when="r.warm AND r.span IS NOT NULL"),
     Source("repeats", (Value("own", 0, 1, finds=False), Value("own_weight", 3, 3, finds=False),
                        Value("own_visits", 0.3, 1, finds=False), Value("own_last", 0, 1, finds=False),
                        Value("own_recent", 0, 0.3, finds=False), Value("own_lately", 0, 0.3, finds=False)),
            proposes=True, when="r.items <> r.hidden"),
-    Source("text", looks_up=(Value("text", 0.5, 0.2),), proposes=True, when="r.terms IS NOT NULL"),
+    Source("text", looks_up=(Value("text", 0.5, 0.2),), proposes=True,
+           lists=(*_AND_CARTS, "similar"), when="r.terms IS NOT NULL"),
     Source("popularity", looks_up=(Value("popularity", 0.3, 0.05), Value("above_mean", 0.2, 0.05),
                                    Value("below_mean", -0.5, 0.05),
                                    Value("fame", -1.2, 1, is_learned=False)),
            proposes=True),
     Source("hot", looks_up=(Value("hot_now", 0.3, 1), Value("hot_lately", 0.2, 1),
                             Value("hot_season", 0.2, 3), Value("newness", 0.1, 0.1)),
-           proposes=True, when="r.span IS NOT NULL"),
-    Source("shortfall", looks_up=(Value("shortfall", -2.5, 0.015, is_learned=False),),
+           proposes=True, lists=LISTS[:3], when="r.span IS NOT NULL"),
+    Source("shortfall", looks_up=(Value("shortfall", -2.5, 0.01, is_learned=False),),
            when="r.usual_rating IS NOT NULL"),
     Source("trending", (Value("trending", 1, 0.05),), when="NOT r.warm AND r.span IS NULL"),
+    Source("baskets", (Value("close_baskets", 2, 0.05), Value("baskets", 1, 0.05)), lists=("together",)),
+    Source("sales", looks_up=(Value("sales", 0, 0.01), Value("recent_sales", 0, 0.01),
+                              Value("bestseller", -0.5, 0.03, is_learned=False)),
+           proposes=True, lists=("together", "again")),
+    Source("purchases", (Value("bought", 1, 1), Value("bought_share", 0.3, 0.1),
+                         Value("bought_lately", 0.2, 0.3), Value("bought_season", 0.2, 0.5),
+                         Value("repeat_rate", 1, 0.15),
+                         Value("bought_last", 0, 1, finds=False), Value("bought_fresh", 0, 0.3, finds=False),
+                         Value("too_soon", -0.5, 0.5, finds=False), Value("overdue", -0.1, 1, finds=False)),
+           lists=("again",)),
+    Source("fans", (Value("fans", 0.7, 0.03),), lists=("similar",)),
 )
 # fmt: on
 

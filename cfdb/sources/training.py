@@ -1,6 +1,6 @@
 """What a source's trainer and its replay are given, and what they give back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
@@ -15,17 +15,17 @@ from cfdb.db.connection import Link
 from cfdb.feedback.moments import read_log
 from cfdb.feedback.snapshot import Snapshot
 from cfdb.numeric.cases import Cases
-from cfdb.numeric.log import Log
-from cfdb.numeric.matrices import Singles, rows_of
+from cfdb.numeric.log import Flags, Log
+from cfdb.numeric.matrices import Floats, Singles, rows_of
 from cfdb.numeric.ratings import Ratings
 from cfdb.numeric.replay import Clock, Replay, cut_and_clock, replay_at_random, replay_in_time
 from cfdb.schema.settings import Settings
 
 Result = TypeVar("Result")
 
-# Items that only their text can lead to. They are candidates, so the replay must have them too.
+# Text and guests' baskets can lead to these, so the replay must have them too.
 _UNRATED = """
-    SELECT ARRAY(SELECT item_id FROM cfdb._item_terms EXCEPT SELECT unnest(%b::text[]) ORDER BY 1)"""
+    SELECT ARRAY(SELECT item_id FROM cfdb.items EXCEPT SELECT unnest(%b::text[]) ORDER BY 1)"""
 
 
 class Timed(NamedTuple):
@@ -51,7 +51,7 @@ class Training:
 
     @cached_property
     def item_ids(self) -> pa.Array:
-        """Those of the snapshot, and then the unrated ones that have text."""
+        """Those of the snapshot, and then the rest of the catalog."""
         unrated = self.link.value(_UNRATED, [self.snapshot.item_ids.to_pylist()])
         return pa.concat_arrays([self.snapshot.item_ids, pa.array(unrated, pa.large_string())])
 
@@ -82,6 +82,16 @@ class Training:
         if work not in self._results:
             self._results[work] = work(self)
         return cast(Result, self._results[work])
+
+    def store_numbers(self, table: str, wanted: Flags, columns: Sequence[Floats]) -> None:
+        """Fills a table of item_id and numbers."""
+        names, chosen = copy.texts(self.item_ids), np.flatnonzero(wanted)
+
+        def fields(start: int, stop: int) -> list[copy.Field]:
+            rows = chosen[start:stop]
+            return [names.take(rows), *(copy.numbers(each[rows]) for each in columns)]
+
+        copy.copy_rows(self.link, f"cfdb.{table}", len(chosen), 20_000, fields)
 
     def store_links(self, table: str, links: csr_array) -> None:
         """Fills a table of item_id, weights and targets from the rows that hold anything, with the

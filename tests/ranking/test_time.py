@@ -165,7 +165,9 @@ def random_log(times, users=40):
     pairs = np.unique(np.column_stack([who, what]), axis=0)
     ratings = Ratings(*pairs.T, np.ones(len(pairs)), (users, 90), implicit=True)
     yes = np.ones(size, bool)
-    return Log(who, what, np.array(times, float), np.ones(size, np.float32), yes, yes, yes, ratings)
+    return Log(
+        who, what, np.array(times, float), np.ones(size, np.float32), yes, yes, yes, yes, ratings
+    )
 
 
 def test_times_are_usable_unless_nearly_all_are_those_of_loads():

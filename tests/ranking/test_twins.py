@@ -84,7 +84,7 @@ def test_sql_and_the_replay_give_the_same_values_and_logits(site):
     )
     learned = {value: row[1:] for value in VALUES for row in rows if row[0] == value.name}
     found = find_candidates(
-        training, past, past.cases, {v: row[1] for v, row in learned.items() if row[1]}
+        training, past, past.cases, "recommend", {v: row[1] for v, row in learned.items() if row[1]}
     )
     ranker = Ranker(
         {v: row[0] for v, row in learned.items()}, np.array([row[2] for row in learned.values()])

@@ -1,18 +1,11 @@
 """What comes after, before and near each item, and the steps that users have taken since the build."""
 
 from sqlalchemy import REAL, BigInteger
-from sqlalchemy.dialects.postgresql import ARRAY
 
-from cfdb.schema.columns import Holds, Id, key, required, table
+from cfdb.schema.columns import Holds, Id, key, links_table, required, table
 
 for name in ("_item_followers", "_item_precursors", "_item_vicinities"):
-    table(
-        name,
-        Holds.learned,
-        key("item_id"),
-        required("weights", ARRAY(REAL)),
-        required("targets", ARRAY(Id)),
-    )
+    links_table(name, Holds.learned)
 table(
     "_new_steps",
     Holds.learned,

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from cfdb.db import copy
 from cfdb.numeric.log import Log
 from cfdb.numeric.matrices import Floats, Indices
 from cfdb.numeric.replay import Clock
@@ -31,15 +30,10 @@ def train(training: Training, report: Callable[[float], None]) -> Store:
     heat = np.full((len(RATES), len(born)), -np.inf)
     for counts, rate in zip(heat, RATES, strict=True):
         np.logaddexp.at(counts, items, rate * ticks)
-    liked, names = np.flatnonzero(born < np.inf), copy.texts(training.item_ids)
-
-    def fields(start: int, stop: int) -> list[copy.Field]:
-        rows = liked[start:stop]
-        return [names.take(rows), *(copy.numbers(each[rows]) for each in (*heat, born))]
 
     def store() -> dict[str, Any]:
         link = training.link
-        copy.copy_rows(link, "cfdb._item_heat", len(liked), 20_000, fields)
+        training.store_numbers("_item_heat", born < np.inf, [*heat, born])
         times = log.times[log.new_likes[-1]], *clock.active_since(log, np.array([len(log)]))
         link.run(
             "INSERT INTO cfdb._clock VALUES (true, %s, %s, 0, %s)", [clock.span, *map(float, times)]

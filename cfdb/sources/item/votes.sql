@@ -6,4 +6,9 @@ RETURNS TABLE (item_id text, via text, value float8) LANGUAGE sql STABLE AS $$
                          FROM unnest(r.items, r.ratings, r.fades) entry (id, rating, fade) OFFSET 0) history
           ORDER BY abs(liking) DESC, id COLLATE "C" LIMIT 300) seed,
          cfdb._item_list(seed.id, r.k)
+    WHERE r.list <> 'similar'
+    UNION ALL
+    -- One item's own row is brought up to date, unless it is popular and one more rating barely moves it.
+    SELECT unnest(neighbors), r.items[1], unnest(similarities)
+    FROM cfdb._current_item_neighbors(r.items[1], NULL, NULL, r.k, 50000) WHERE r.list = 'similar'
 $$;

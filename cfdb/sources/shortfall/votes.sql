@@ -1,9 +1,9 @@
--- How far the item's predicted rating is below the asker's usual one, past a fortieth of the scale. A list
+-- How far the item's predicted rating is below the asker's usual one, past 4% of the scale. A list
 -- that is learned from likes alone would offer what many go on to rate, however lukewarm this asker is.
 -- To be quick, it leaves out the neighbors, and takes the asker's vector as it was trained.
 CREATE OR REPLACE FUNCTION cfdb._shortfall_values(r cfdb._request, id text) RETURNS TABLE (via text, value float8)
 LANGUAGE sql STABLE AS $$
-    SELECT NULL, greatest((r.usual_rating - base) / (r.top - r.bottom) - 0.025, 0) FROM cfdb._base_prediction(r.predictor, id)
+    SELECT NULL, greatest((r.usual_rating - base) / (r.top - r.bottom) - 0.04, 0) FROM cfdb._base_prediction(r.predictor, id)
 $$;
 
 CREATE OR REPLACE FUNCTION cfdb._with_predictor(r cfdb._request) RETURNS cfdb._request

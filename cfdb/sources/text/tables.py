@@ -3,7 +3,7 @@
 from sqlalchemy import REAL, BigInteger, Boolean
 from sqlalchemy.dialects.postgresql import ARRAY
 
-from cfdb.schema.columns import Holds, Id, key, required, table
+from cfdb.schema.columns import Holds, Id, key, links_table, required, table
 
 table(
     "_item_terms",
@@ -23,10 +23,4 @@ table(
     required("items", ARRAY(Id)),
 )
 # The newest items, and those whose text is most like theirs.
-table(
-    "_arrivals",
-    Holds.upkept,
-    key("item_id"),
-    required("weights", ARRAY(REAL)),
-    required("targets", ARRAY(Id)),
-)
+links_table("_arrivals", Holds.upkept)

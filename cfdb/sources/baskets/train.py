@@ -1,0 +1,43 @@
+"""Counts shared baskets."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+
+from cfdb.numeric.matrices import Floats, identity
+from cfdb.numeric.products import top_of_product
+from cfdb.sources.baskets.reading import Baskets, read_baskets
+from cfdb.sources.training import Store, Training
+
+_COMPANIONS = 100  # Cost cap.
+_HALF_LIFE = 0.15  # Chosen: as a share of all baskets.
+
+
+def companions(baskets: Baskets) -> list[csr_array]:
+    """For each way of weighing baskets, the share of an item's baskets that hold each other item. Two
+    baskets are added to each item, so that one says little."""
+    contents = baskets.contents
+
+    def shares(weights: Floats) -> csr_array:
+        weighed = (diags_array((weights / weights.mean()).astype(np.float32)) @ contents).T.tocsr()
+        counts = top_of_product(weighed, contents, _COMPANIONS, identity(contents.shape[1]))
+        return csr_array(diags_array(1 / (weighed.sum(axis=1) + 2)) @ counts)
+
+    close = (0.1 + baskets.recency(_HALF_LIFE)) / (np.diff(contents.indptr) + 2)
+    return [shares(close)] if baskets.are_visits else [shares(close), shares(np.ones(len(close)))]
+
+
+def train(training: Training, report: Callable[[float], None]) -> Store:
+    baskets = training.once(read_baskets)
+    found = companions(baskets) if baskets else []
+
+    def store() -> dict[str, Any]:
+        for table, links in zip(
+            ("_item_close_companions", "_item_companions"), found, strict=False
+        ):
+            training.store_links(table, links)
+        return {}
+
+    return store

@@ -1,0 +1,1 @@
+"""What the asker has bought, and when it is due again."""

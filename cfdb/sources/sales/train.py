@@ -1,0 +1,27 @@
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cfdb.numeric.matrices import Floats
+from cfdb.sources.baskets.reading import Baskets, read_baskets
+from cfdb.sources.training import Store, Training
+
+_HALF_LIFE = 0.03  # Chosen: as a share of all baskets.
+
+
+def shares(baskets: Baskets) -> list[Floats]:
+    ways = np.ones(len(baskets.times)), baskets.recency(_HALF_LIFE)
+    return [weights @ baskets.contents / weights.sum() for weights in ways]
+
+
+def train(training: Training, report: Callable[[float], None]) -> Store:
+    if (baskets := training.once(read_baskets)) is None:
+        return dict
+    columns = shares(baskets)
+
+    def store() -> dict[str, Any]:
+        training.store_numbers("_item_sales", columns[0] > 0, columns)
+        return {}
+
+    return store
