@@ -142,7 +142,8 @@ BEGIN
                                                ELSE lowest - 0.01 / (1 + logit - ceiling) END, log_total) AS score
               FROM (SELECT item_id, cfdb._rounded(@logit@) AS logit
                     FROM cfdb._valued(r, w, named, o, true) v
-                    WHERE promise > 0 OR own > 0 OR v.text > 0.02 * r.term_weights[1] OR item_id = ANY (r.proposed) OFFSET 0) rest
+                    WHERE promise > 0 OR own > 0 OR v.text > 0.02 * r.term_weights[1] OR shelf_text > 0
+                       OR item_id = ANY (r.proposed) OFFSET 0) rest
               ORDER BY score DESC, item_id COLLATE "C" LIMIT size) best);
 END $$;
 

@@ -44,6 +44,7 @@ CREATE TYPE cfdb._request AS (
     proposed text[],
     terms text[],
     term_weights float8[],
+    all_terms jsonb,
     unindexed text[],
     arrival text,
     usual_rating float8,

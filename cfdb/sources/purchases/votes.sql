@@ -21,7 +21,7 @@ RETURNS TABLE (item_id text, via text, times float8, share float8, lately float8
     FROM (SELECT pairs.*, coalesce(repeat_rate, 0.1) AS repeat_rate, greatest(r.now - last, 0) AS since,
                  CASE WHEN back IS NOT NULL THEN greatest(r.now - last, 0) * (times + 1) / (last - first + 2 * coalesce(gap, 2592000))
                       ELSE 1 END AS due
-          FROM pairs LEFT JOIN LATERAL (SELECT * FROM cfdb._item_cycles WHERE item_id = pairs.item_id OFFSET 0) cycle ON true
+          FROM pairs LEFT JOIN LATERAL (SELECT repeat_rate, gap FROM cfdb._item_cycles WHERE item_id = pairs.item_id OFFSET 0) cycle ON true
           WHERE item_id NOT IN (SELECT cfdb._unwanted_purchases(r.user_id)) OFFSET 0) known
 $$;
 

@@ -51,6 +51,17 @@ BEGIN
                    cfdb._vector_of(id, unindexed) vector
               GROUP BY term ORDER BY weight DESC, term COLLATE "C" LIMIT 200) profile;
     END IF;
+    -- Text is all that can order a shelf of new items, so there the whole history is worth its cost.
+    IF r.terms IS NOT NULL AND r.list = 'recommend'
+       AND EXISTS (SELECT FROM unnest(r.among) id WHERE NOT EXISTS (SELECT FROM cfdb._item_totals WHERE item_id = id OFFSET 0)) THEN
+        SELECT jsonb_object_agg(term, weight) INTO r.all_terms FROM (
+            SELECT term, sum(weight / size)::real AS weight
+            FROM (SELECT id, count(*) OVER () AS size FROM (
+                      SELECT id FROM unnest(r.items[:1000], r.ratings[:1000]) entry (id, rating) WHERE r.implicit OR rating > r.neutral
+                      UNION (SELECT item_id FROM cfdb._implied_ratings WHERE user_id = r.user_id AND liking > 0 LIMIT 1000)) liked) seed,
+                 cfdb._vector_of(id, unindexed)
+            GROUP BY term) profile;
+    END IF;
     RETURN r;
 END $$;
 
@@ -62,11 +73,13 @@ LANGUAGE sql STABLE AS $$
     SELECT id FROM unnest(r.unindexed) id WHERE EXISTS (SELECT FROM cfdb._unindexed_vector(id) WHERE term = ANY (r.terms))
 $$;
 
--- The dot product of that sum with the item's vector, term by term.
-CREATE OR REPLACE FUNCTION cfdb._text_values(r cfdb._request, id text) RETURNS TABLE (via text, value float8)
+-- The dot products of those sums with the item's vector, term by term. The second is for unrated items.
+CREATE OR REPLACE FUNCTION cfdb._text_values(r cfdb._request, id text) RETURNS TABLE (via text, recent float8, overall float8)
 LANGUAGE sql STABLE AS $$
-    SELECT term, weight * r.term_weights[array_position(r.terms, term COLLATE "C")]
-    FROM cfdb._vector_of(id, r.unindexed) WHERE (term IN (SELECT unnest(r.terms))) IS TRUE
+    SELECT term, weight * r.term_weights[array_position(r.terms, term COLLATE "C")],
+           CASE WHEN r.all_terms ? term AND NOT EXISTS (SELECT FROM cfdb._item_totals WHERE item_id = id)
+                THEN weight * (r.all_terms -> term)::float8 END
+    FROM cfdb._vector_of(id, r.unindexed) WHERE r.all_terms ? term OR (term IN (SELECT unnest(r.terms))) IS TRUE
 $$;
 
 -- The new item whose text is most like that of something which the asker likes.
