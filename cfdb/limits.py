@@ -4,6 +4,7 @@ MAX_ID_BYTES = 512
 MAX_RESULTS = 10_000
 MAX_NEIGHBORS = 1_000
 MAX_LIST = 100_000
+MAX_RULES = 1_000  # entries of boost, pin or max_per
 # Squares of ratings, summed over any table, stay far inside a double.
 MAX_RATING = 1e15
 # A day inside the years 1 to 9999, so that a time stays within them in every zone.

@@ -13,6 +13,9 @@ from cfdb.ranking import options
 
 Command = Callable[..., None]
 
+# The options that give numbers by name, as in --boost sale=2.
+_EXAMPLES = {option.name: option.example for option in options.OPTIONS if option.example}
+
 
 def repeated(meaning: str) -> Any:
     """An option that is given once for each id or tag, since those may hold commas."""
@@ -28,15 +31,15 @@ def repeated(meaning: str) -> Any:
 
 def options_of(fields: Any) -> inspect.Signature:
     """A bundle of the list options in one of the TypedDicts of ranking/options.py."""
-    types = {"text": str, "text[]": list[str], "integer": int, "float8": float, "boolean": bool}
+    types = {"text": str, "integer": int, "float8": float, "boolean": bool}
 
     def parameter(spec: options.Option) -> inspect.Parameter:
         flags = [f"--{spec.name.replace('_', '-')}", *[f"-{spec.name}"] * (len(spec.name) == 1)]
         meaning = f"{spec.meaning}: {', '.join(spec.choices)}" if spec.choices else spec.meaning
-        option = (
-            repeated(meaning) if spec.sql_type == "text[]" else Option(*flags, help=f"{meaning}.")
-        )
-        kind: Any = types[spec.sql_type] | None
+        if spec.name in _EXAMPLES:
+            meaning += f", as in {spec.example}"
+        option = Option(*flags, help=f"{meaning}.") if spec.sql_type in types else repeated(meaning)
+        kind: Any = types.get(spec.sql_type, list[str]) | None
         hint = Annotated[kind, option]
         return inspect.Parameter(
             spec.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint
@@ -59,6 +62,8 @@ def taking(*bundles: Command | inspect.Signature) -> Callable[[Command], Command
         @functools.wraps(command)
         def run(**given: Any) -> None:
             unset = {name for name in shared if given[name] in (None, [])}
+            for name in (shared.keys() & _EXAMPLES) - unset:
+                given[name] = numbers_by_name(given[name], _EXAMPLES[name])
             command(**{name: value for name, value in given.items() if name not in unset})
 
         run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]

@@ -9,7 +9,7 @@ from cfdb.cli.app import app, recommender
 from cfdb.cli.bundles import numbers_by_name, options_of, taking
 from cfdb.cli.output import Format, Style, show_frame, show_record, show_rows
 from cfdb.errors import InvalidInput
-from cfdb.ranking.options import ExplainOptions, Filters, ListOptions
+from cfdb.ranking.options import ExplainOptions, Filters, ListOptions, TrendingOptions
 from cfdb.results import Contribution, Neighbor, Recommendation
 from cfdb.sources.registry import METHODS
 
@@ -50,9 +50,9 @@ def recommend_many(
 
 
 @app.command()
-@taking(options_of(Filters))
+@taking(options_of(TrendingOptions))
 def trending(n: Count = 10, style: Format = Style.table, **options: Any) -> None:
-    """What is liked lately."""
+    """What is liked lately. With --kind or --days, plain bestsellers."""
     show_rows(Recommendation._fields, recommender().trending(n, **options), style)
 
 

@@ -10,13 +10,11 @@ from cfdb.db.connection import Link, Row
 from cfdb.evaluation.plan import Argument, Plan
 from cfdb.limits import MAX_LIST, MAX_RESULTS
 from cfdb.numeric.matrices import Floats
-from cfdb.ranking.options import ExplainOptions, Filters
+from cfdb.ranking.options import Narrowing
 from cfdb.schema.settings import Settings
 from cfdb.sources.registry import PREDICTING_METHODS
 
 _PAIRS_A_CALL = 5000
-# The options that say which items a list may hold.
-_NARROWING = Filters.__annotations__.keys() & ExplainOptions.__annotations__.keys()
 
 
 def predicts(settings: Settings, method: str) -> bool:
@@ -52,7 +50,8 @@ def offered_items(live: Link, plan: Plan) -> set[str] | None:
     """The items that pass the plan's filters, if it has any. Refuses a bad option before any work."""
     if plan.options:
         live.call(*_list("recommend", _recommend(plan, "baseline", "anyone")))
-    filters = {name: each for name, each in plan.options.items() if name in _NARROWING}
+    narrowing = Narrowing.__annotations__
+    filters = {name: each for name, each in plan.options.items() if name in narrowing}
     if not filters:
         return None
     if "among" in filters:

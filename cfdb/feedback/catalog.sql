@@ -1,8 +1,8 @@
 -- The items that exist: those with a row, and rated ones that are about to get theirs.
 CREATE OR REPLACE VIEW cfdb._catalog AS
-SELECT item_id, tags, available, created_at FROM cfdb.items
+SELECT item_id, tags, available, created_at, attributes FROM cfdb.items
 UNION ALL
-SELECT item_id, '{}', true, now()
+SELECT item_id, '{}', true, now(), '{}'
 FROM (SELECT DISTINCT item_id FROM cfdb._changes WHERE item_id > '') rated
 WHERE NOT EXISTS (SELECT FROM cfdb.items WHERE item_id = rated.item_id)
   AND NOT EXISTS (SELECT FROM cfdb.item_aliases WHERE alias = rated.item_id)

@@ -20,7 +20,14 @@ from cfdb.access import levels
 from cfdb.db.names import in_schema, lock_key, quoted
 from cfdb.placements.calls import CALLS, MAX_SHOWN, OPTIONS_BY_CALL, SERVED_OPTIONS
 from cfdb.ranking import fragments
-from cfdb.ranking.options import OPTIONS, ExplainOptions, Filters, Option, SimilarOptions
+from cfdb.ranking.options import (
+    OPTIONS,
+    ExplainOptions,
+    Filters,
+    Option,
+    SimilarOptions,
+    TrendingOptions,
+)
 from cfdb.schema.columns import Holds
 from cfdb.schema.settings import MEASURES, SETTINGS
 from cfdb.schema.tables import TABLES, holding
@@ -91,6 +98,7 @@ _CONSTANTS = {
     **_parameters("list_options", OPTIONS),
     **_parameters("similar_options", Option.in_order(SimilarOptions)),
     **_parameters("filters", Option.in_order(Filters)),
+    **_parameters("trending_options", Option.in_order(TrendingOptions)),
     **_parameters("explain_options", Option.in_order(ExplainOptions)),
     "methods": f"ARRAY{list(METHODS)}",
     "predicting_methods": ", ".join(map(repr, PREDICTING_METHODS)),
@@ -104,6 +112,7 @@ _CONSTANTS = {
     "max_id_bytes": limits.MAX_ID_BYTES,
     "max_results": limits.MAX_RESULTS,
     "max_list": limits.MAX_LIST,
+    "max_rules": limits.MAX_RULES,
     "max_rating": limits.MAX_RATING,
     "possible_times": f"'{limits.FIRST_TIME}' AND '{limits.LAST_TIME}'",
     "usable": f"'{json.dumps(levels.USABLE)}'::jsonb",

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, TypedDict
 
-from cfdb.ranking.options import Filters, ListOptions, Option, SimilarOptions
+from cfdb.ranking.options import Filters, ListOptions, Option, SimilarOptions, TrendingOptions
 
 MAX_SHOWN = 200  # the deepest that every access level may read a user's list
 
@@ -53,7 +53,7 @@ class Call:
 
 CALLS = (
     Call("recommend", "user", ListOptions),
-    Call("trending", None, Filters),
+    Call("trending", None, TrendingOptions),
     Call(
         "similar_items", "item", SimilarOptions, "list.neighbor_id, list.similarity, 'item'::text"
     ),

@@ -32,7 +32,7 @@ DECLARE
     blend record := cfdb._blend_rating(r);
     targets text[] := ARRAY(
         SELECT item_id FROM cfdb._catalog
-        WHERE o.among IS NULL AND available AND (o.tags IS NULL OR tags && o.tags)
+        WHERE o.among IS NULL AND available AND cfdb._passes(tags, attributes, o)
           AND cfdb._has_seen(o.unseen_by, item_id) IS NOT TRUE
         UNION ALL
         SELECT id FROM unnest(o.among) id, cfdb._is_offered(id, o)

@@ -80,10 +80,10 @@ BEGIN
     IF o.freshness > 0 THEN
         o.among := ARRAY(
             (SELECT item_id FROM cfdb.items WHERE o.among IS NULL AND available
-               AND (o.tags IS NULL OR tags && o.tags) ORDER BY created_at DESC, item_id LIMIT 100)
+               AND cfdb._passes(tags, attributes, o) ORDER BY created_at DESC, item_id LIMIT 100)
             UNION ALL
             (SELECT item_id FROM cfdb.items WHERE item_id = ANY (o.among) AND available
-               AND (o.tags IS NULL OR tags && o.tags) ORDER BY created_at DESC, item_id LIMIT 100)
+               AND cfdb._passes(tags, attributes, o) ORDER BY created_at DESC, item_id LIMIT 100)
             EXCEPT SELECT item_id FROM unnest(pool));
         pool := pool || cfdb._rank_by_relevance(r, o, 100);
         fresh := cfdb._freshened(r, pool, o.freshness);

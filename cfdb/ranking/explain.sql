@@ -47,9 +47,12 @@ BEGIN
                LATERAL (VALUES ('freshness', NULL, nullif(freshened - plain, 0)),
                                ('diversity', NULL, nullif(score - freshened, 0))) boost
         WHERE o.freshness + o.diversity > 0 AND item_id = target
+    ), unruled AS (
+        SELECT * FROM parts UNION ALL SELECT * FROM closing
     )
     SELECT kind, CASE WHEN kind <> 'user' OR explain.neighbors THEN via END, sum(contribution)
-    FROM (SELECT * FROM parts UNION ALL SELECT * FROM closing) everything
+    FROM (SELECT * FROM unruled
+          UNION ALL SELECT * FROM cfdb._rule_parts(r, o, target, (SELECT sum(contribution) FROM unruled))) everything
     WHERE contribution IS NOT NULL
     GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2;
 END $$;

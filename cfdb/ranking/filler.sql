@@ -21,7 +21,7 @@ RETURNS TABLE (item_id text) LANGUAGE sql STABLE AS $$
     SELECT item_id FROM cfdb._changes WHERE r.with_unfolded AND item_id > ''
     UNION ALL
     (SELECT item_id FROM cfdb.items
-     WHERE available AND (o.tags IS NULL OR tags && o.tags)
+     WHERE available AND cfdb._passes(tags, attributes, o)
        AND item_id NOT IN (SELECT unnest(skipped))
      ORDER BY item_id LIMIT size + CASE WHEN o.unseen_by IS NULL THEN 0 ELSE 1000 END)
 $$;

@@ -1,7 +1,7 @@
 """The options of a list. One field here adds an option to SQL, Python, `recommended` and the command
 line, and keeps a call that uses it away from the stored lists."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, TypeAlias, TypedDict
 from uuid import UUID
@@ -18,6 +18,7 @@ class Option(Spec):
     position: int = field(kw_only=True)  # among a SQL function's options, so a new one goes last
     holds_items: bool = False
     serves_stored: bool = False  # whether _stored_top applies it
+    example: str = ""  # of one entry, for an option that gives numbers by name
 
     @classmethod
     def in_order(cls, fields: Any) -> list["Option"]:
@@ -39,27 +40,56 @@ class Option(Spec):
     def check(self) -> str:
         if self.sql_type == "text[]" and not self.holds_items:
             return f"cfdb._check_size(cardinality({self.name}), '{self.name}')"
+        if self.sql_type == "jsonb" and self.between:
+            low, high = self.between
+            return f"cfdb._check_numbers({self.name}, {low}, {high}, '{self.name}')"
         return super().check
 
 
 # fmt: off
-class _Narrowing(TypedDict, total=False):
+class Narrowing(TypedDict, total=False):
+    """Which items a list may hold."""
+
     tags: Annotated[Iterable[str] | None, Option(
         "text[]", "Items with any of these tags", position=5, serves_stored=True)]
     among: Annotated[Iterable[Id] | None, Option(
         "text[]", "Only these items", position=6, holds_items=True)]
     exclude: Annotated[Iterable[Id] | None, Option(
         "text[]", "Not these items", position=7, holds_items=True, serves_stored=True)]
+    where: Annotated[str | None, Option(
+        "text", "A condition on attributes, such as $.price <= 5", position=12, serves_stored=True)]
+    exclude_tags: Annotated[Iterable[str] | None, Option(
+        "text[]", "No item with any of these tags", position=13, serves_stored=True)]
 
 
-class Filters(_Narrowing, total=False):
+class _Rules(Narrowing, total=False):
+    boost: Annotated[Mapping[str, float] | None, Option(
+        "jsonb", "Multiply the scores of a tag's items", between=(1e-6, 1e6), position=14,
+        example="sale=2")]
+    pin: Annotated[Iterable[Id] | None, Option(
+        "text[]", "These items first", position=15, holds_items=True)]
+    max_per: Annotated[Mapping[str, int] | None, Option(
+        "jsonb", "At most so many items with one value of an attribute", between=(1, MAX_LIST),
+        position=16, example="brand=2")]
+
+
+class Filters(_Rules, total=False):
     """What every list of items takes."""
 
     offset: Annotated[int, Option(
         "integer", "Skip this many", "0", (0, MAX_LIST), position=8, serves_stored=True)]
 
 
-class ExplainOptions(_Narrowing, total=False):
+class TrendingOptions(Filters, total=False):
+    """Either of its own makes `trending` a plain count."""
+
+    kind: Annotated[str | None, Option(
+        "text", "Count the users with an event of this kind", position=17)]
+    days: Annotated[float | None, Option(
+        "float8", "Count the users of this many days, by default 7", position=18)]
+
+
+class ExplainOptions(_Rules, total=False):
     """What bears on an item's score, besides the method."""
 
     rank_by: Annotated[Literal["relevance", "rating"], Option(

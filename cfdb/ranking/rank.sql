@@ -1,5 +1,3 @@
-CREATE TYPE cfdb._ranked AS (item_id text, score float8, source text);
-
 -- Sums come out a few bits apart in different orders. Rounding makes equal scores tie.
 CREATE OR REPLACE FUNCTION cfdb._rounded(score float8) RETURNS float8
 LANGUAGE sql IMMUTABLE AS $$ SELECT round(score * 1e10::float8) / 1e10::float8 $$;
@@ -25,10 +23,36 @@ CREATE OR REPLACE FUNCTION cfdb._first_personal(
     SELECT item_id, score, r.method
     FROM (SELECT item_id, cfdb._rounded(votes) AS score FROM cfdb._vote_totals(r, only_source)
           WHERE CASE WHEN votes > 0 THEN item_id NOT IN (SELECT unnest(o.exclude)) END
-          ORDER BY score DESC, item_id LIMIT CASE WHEN o.tags IS NULL THEN size + 20 END) top
+          ORDER BY score DESC, item_id LIMIT CASE WHEN NOT cfdb._has_filters(o) THEN size + 20 END) top
     WHERE score > 0 AND EXISTS (SELECT FROM cfdb._is_offered(top.item_id, o) OFFSET 0)
     ORDER BY score DESC, item_id LIMIT size
 $$;
+
+-- The first `size` of these entries that pass the filters.
+CREATE OR REPLACE FUNCTION cfdb._first_offered(entries cfdb._ranked[], o cfdb._options, size integer)
+RETURNS cfdb._ranked[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT entry FROM unnest(entries) entry
+        WHERE CASE WHEN item_id <> ALL (o.exclude) AND (item_id = ANY (o.among)) IS NOT FALSE
+                   THEN EXISTS (SELECT FROM cfdb._is_offered(item_id, o) OFFSET 0) END
+        LIMIT size);
+END $$;
+
+-- The best `size` items in any order that a list can have, before boost, pin and max_per.
+CREATE OR REPLACE FUNCTION cfdb._ranking(r cfdb._request, o cfdb._options, size integer)
+RETURNS cfdb._ranked[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF o.rank_by = 'rating' THEN
+        RETURN cfdb._rank_by_rating(r, o, size);
+    ELSIF r.listed IS NOT NULL AND r.log_total IS NULL THEN
+        RETURN cfdb._first_offered(r.listed, o, size);
+    ELSIF o.freshness + o.diversity = 0 THEN
+        RETURN cfdb._rank_by_relevance(r, o, size);
+    END IF;
+    RETURN ARRAY(SELECT (item_id, score, source)::cfdb._ranked FROM cfdb._boosted(cfdb._with_shortlist(r), o, size)
+                 ORDER BY score DESC, item_id COLLATE "C" LIMIT size);
+END $$;
 
 -- The best `size` items by relevance, best first, ties by id.
 CREATE OR REPLACE FUNCTION cfdb._rank_by_relevance(r cfdb._request, o cfdb._options, size integer)
@@ -54,6 +78,7 @@ BEGIN
         RETURN best;
     END IF;
 
+    o := cfdb._with_passing(o);
     RETURN ARRAY(
         WITH voted AS MATERIALIZED (
             SELECT * FROM cfdb._vote_totals(r, r.lone_source)

@@ -82,7 +82,7 @@ LANGUAGE sql STABLE AS $$
            WHERE NOT is_filtered AND (is_named OR promise > 0 AND item_id NOT IN (SELECT unnest(r.items || r.hidden)))
            ORDER BY is_named DESC, promise DESC, item_id LIMIT cardinality(named) + 60)
           UNION ALL
-          SELECT * FROM (SELECT * FROM cfdb._voted(r, w, named) WHERE is_filtered OFFSET 0) voted
+          SELECT * FROM (SELECT * FROM cfdb._voted(r, w, named) WHERE is_filtered AND (o.passing ? item_id) IS NOT FALSE OFFSET 0) voted
           WHERE CASE WHEN (is_named OR promise > 0 OR own > 0) AND item_id NOT IN (SELECT unnest(o.exclude))
                           AND (o.among IS NULL OR item_id IN (SELECT unnest(o.among)))
                      THEN EXISTS (SELECT FROM cfdb._is_offered(voted.item_id, o) OFFSET 0) END) candidate
@@ -150,21 +150,34 @@ END $$;
 CREATE OR REPLACE FUNCTION cfdb._source_of(r cfdb._request) RETURNS text
 LANGUAGE sql IMMUTABLE AS $$ SELECT CASE WHEN r.warm THEN r.method ELSE 'baseline' END $$;
 
+-- Keeps the shortlist in a request for the ranker, so that it can be ranked again under other filters.
+CREATE OR REPLACE FUNCTION cfdb._with_shortlist(r cfdb._request) RETURNS cfdb._request
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    short record;
+BEGIN
+    IF r.sources IS NOT NULL AND r.listed IS NULL THEN
+        short := cfdb._shortlist(r);
+        r.listed := ARRAY(SELECT (id, cfdb._share(logit, short.log_total), cfdb._source_of(r))::cfdb._ranked
+                          FROM (SELECT unnest(short.items) AS id, unnest(short.logits) AS logit) entry);
+        r.log_total := short.log_total;
+        r.lowest_logit := short.logits[cardinality(short.logits)];
+    END IF;
+    RETURN r;
+END $$;
+
 -- The best `size` items by the ranker, and then filler.
 CREATE OR REPLACE FUNCTION cfdb._rank_by_ranker(r cfdb._request, o cfdb._options, size integer)
 RETURNS cfdb._ranked[] LANGUAGE plpgsql STABLE @by_index@ AS $$
 DECLARE
-    short record := cfdb._shortlist(r);
-    best cfdb._ranked[] := ARRAY(
-        SELECT (id, cfdb._share(logit, short.log_total), cfdb._source_of(r))::cfdb._ranked
-        FROM (SELECT unnest(short.items) AS id, unnest(short.logits) AS logit) entry
-        WHERE CASE WHEN id <> ALL (o.exclude) AND (id = ANY (o.among)) IS NOT FALSE
-                   THEN EXISTS (SELECT FROM cfdb._is_offered(id, o) OFFSET 0) END
-        LIMIT size);
+    best cfdb._ranked[];
 BEGIN
+    r := cfdb._with_shortlist(r);
+    best := cfdb._first_offered(r.listed, o, size);
     IF cardinality(best) < size THEN
-        o.exclude := o.exclude || short.items;
-        best := best || cfdb._rank_the_rest(r, o, size - cardinality(best), short.logits[cardinality(short.logits)], short.log_total);
+        o.exclude := o.exclude || ARRAY(SELECT item_id FROM unnest(r.listed));
+        o := cfdb._with_passing(o);
+        best := best || cfdb._rank_the_rest(r, o, size - cardinality(best), r.lowest_logit, r.log_total);
     END IF;
     IF cardinality(best) < size AND cfdb._has_filler(r) THEN
         o.exclude := o.exclude || ARRAY(SELECT item_id FROM unnest(best));

@@ -9,15 +9,10 @@ BEGIN
     size := o."offset" + n;
     PERFORM cfdb._check_depth(r.user_id, size, cardinality(o.exclude));
     o := cfdb._hiding(r, o);
-    IF o.rank_by = 'rating' THEN
-        best := cfdb._rank_by_rating(r, o, size);
-    ELSIF o.freshness + o.diversity = 0 THEN
-        best := cfdb._rank_by_relevance(cfdb._for_relevance(r), o, size);
-    ELSE
-        best := ARRAY(SELECT (b.item_id, b.score, b.source)::cfdb._ranked
-                      FROM cfdb._boosted(cfdb._for_relevance(r), o, size) b
-                      ORDER BY b.score DESC, b.item_id COLLATE "C" LIMIT size);
+    IF o.rank_by = 'relevance' THEN
+        r := cfdb._for_relevance(r);
     END IF;
+    best := CASE WHEN (o.boost, o.pin, o.max_per) IS NULL THEN cfdb._ranking(r, o, size) ELSE cfdb._ruled(r, o, size) END;
     RETURN QUERY SELECT entry.item_id, entry.score, entry.source, o."offset" + entry.ordinality::integer
                  FROM unnest(best[o."offset" + 1:]) WITH ORDINALITY entry;
 END $$;
@@ -85,8 +80,8 @@ BEGIN
     RETURN QUERY SELECT asker, list.* FROM cfdb._askers(user_ids) asker, cfdb._user_list(asker, n, (SELECT @given_list_options@)) list;
 END $$;
 
--- What is liked lately; all-time popularity breaks ties and fills up.
-CREATE OR REPLACE FUNCTION cfdb.trending(n integer DEFAULT 10, @filters@)
+-- What is liked lately; all-time popularity breaks ties and fills up. With `kind` or `days`, a plain count.
+CREATE OR REPLACE FUNCTION cfdb.trending(n integer DEFAULT 10, @trending_options@)
 RETURNS TABLE (item_id text, score float8, source text, rank integer)
 LANGUAGE plpgsql STABLE ROWS 10 @definer@ @by_index@ AS $$
 DECLARE
@@ -96,5 +91,8 @@ BEGIN
     r.method := 'baseline';
     r.lone_source := 'trending';
     r.lone_weight := 100;
+    IF kind IS NOT NULL OR days IS NOT NULL THEN
+        r.listed := cfdb._bestsellers(r, kind, coalesce(days, 7));
+    END IF;
     RETURN QUERY SELECT * FROM cfdb._page(r, n, o);
 END $$;

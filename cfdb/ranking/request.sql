@@ -1,3 +1,5 @@
+CREATE TYPE cfdb._ranked AS (item_id text, score float8, source text);
+
 -- Who is asking, and what the sources and the ranker need to know about the data.
 CREATE TYPE cfdb._request AS (
     user_id text,            -- null for a visitor
@@ -34,6 +36,9 @@ CREATE TYPE cfdb._request AS (
     with_unfolded boolean,   -- whether these figures and popularity count the changes not yet folded
     lone_source text,        -- for a list by one source alone
     lone_weight float8,
+    listed cfdb._ranked[],   -- before any filter: a whole list that needs no ranking, or else
+    log_total float8,        -- the ranker's shortlist, with these two; see _with_shortlist
+    lowest_logit float8,
     built boolean,           -- whether there is a learned ranker
     span float8,             -- these four are _clock; without one, `now` is the clock's time
     now float8,

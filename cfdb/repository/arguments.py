@@ -140,6 +140,7 @@ _CONVERTERS: dict[str, Callable[[Any, str], Any]] = {
     "integer": integer,
     "float8": number,
     "boolean": flag,
+    "jsonb": json_object,
 }
 # How each named argument of the SQL functions is converted, and its type there.
 _ARGUMENTS: dict[str, tuple[Callable[[Any, str], Any], str]] = {
@@ -160,7 +161,7 @@ _ARGUMENTS: dict[str, tuple[Callable[[Any, str], Any], str]] = {
     "n": (integer, "integer"),
     **dict.fromkeys(("title", "description", "kind"), (text, "text")),
     **dict.fromkeys(("placement", "name", "call"), (text, "text")),
-    **dict.fromkeys(("window_hours", "share"), (number, "float8")),
+    **dict.fromkeys(("window_hours", "share", "days"), (number, "float8")),
     "experiment": (integer, "integer"),
     "fade": (flag, "boolean"),
     "variants": (text, "json"),

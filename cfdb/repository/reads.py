@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from cfdb.choices import refuse_unknown
 from cfdb.errors import InvalidInput
-from cfdb.ranking.options import ExplainOptions, Filters, Id, ListOptions, SimilarOptions
+from cfdb.ranking.options import (
+    ExplainOptions,
+    Filters,
+    Id,
+    ListOptions,
+    SimilarOptions,
+    TrendingOptions,
+)
 from cfdb.repository.arguments import entries, flag
 from cfdb.repository.base import Base
 from cfdb.results import Contribution, Neighbor, Prospect, Recommendation
@@ -105,10 +112,11 @@ class Reads(Base):
             self._call(function, {"n": n}, {"user_ids": users, **options}), columns=columns
         )
 
-    def trending(self, n: int = 10, **filters: Unpack[Filters]) -> list[Recommendation]:
-        """What is liked lately."""
-        refuse_unknown(filters, Filters.__annotations__)
-        return self._list("trending", {"n": n}, filters)
+    def trending(self, n: int = 10, **options: Unpack[TrendingOptions]) -> list[Recommendation]:
+        """What is liked lately. With `kind` or `days`, plain bestsellers: the score is a count of
+        users."""
+        refuse_unknown(options, TrendingOptions.__annotations__)
+        return self._list("trending", {"n": n}, options)
 
     def similar_users(self, user: Id, n: int = 10) -> list[Neighbor]:
         """The most similar users, out of the k that are kept."""

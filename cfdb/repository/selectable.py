@@ -1,5 +1,6 @@
 """`recommend` as a table for SQLAlchemy queries."""
 
+import json
 from typing import Any, Unpack
 
 from sqlalchemy import (
@@ -17,6 +18,7 @@ from sqlalchemy import (
     column,
     quoted_name,
 )
+from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.types import TypeEngine
 
@@ -31,6 +33,7 @@ _TYPES: dict[str, TypeEngine[Any]] = {
     "integer": Integer(),
     "float8": Double(),
     "boolean": Boolean(),
+    "jsonb": JSONB(),
 }
 
 
@@ -61,7 +64,9 @@ def recommended(
     else:
         arguments = typed({"user_id": user, "n": n}, options)
     named = [
-        column(quoted_name(name, quote=True)).op("=>")(cast(value, _TYPES[kind]))
+        column(quoted_name(name, quote=True)).op("=>")(
+            cast(json.loads(str(value)) if kind == "jsonb" else value, _TYPES[kind])
+        )
         for name, value, kind in arguments
     ]
     return _SchemaFunction(

@@ -42,6 +42,20 @@ LANGUAGE sql STABLE AS $$
         argument || ' holds more than the limit of @max_list@ entries; split it') END
 $$;
 
+-- Checks an object of numbers, such as {"sale": 2}.
+CREATE OR REPLACE FUNCTION cfdb._check_numbers(given jsonb, low float8, high float8, argument text) RETURNS text
+LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    IF jsonb_typeof(given) <> 'object' OR (SELECT count(*) FROM jsonb_object_keys(given)) > @max_rules@ THEN
+        RETURN cfdb._refuse(argument || ' must give a number for each of at most @max_rules@ names, such as {"name": 2}');
+    END IF;
+    RETURN (SELECT cfdb._refuse(format('%s of %L must be a number from %s to %s, not %s',
+                                       argument, left(key, 60), low::numeric, high::numeric, left(value::text, 60)))
+            FROM jsonb_each(given)
+            WHERE CASE jsonb_typeof(value) WHEN 'number' THEN value::numeric NOT BETWEEN low::numeric AND high::numeric ELSE true END
+            LIMIT 1);
+END $$;
+
 CREATE OR REPLACE FUNCTION cfdb._checked_time(moment timestamptz, argument text) RETURNS timestamptz
 LANGUAGE sql STABLE AS $$
     SELECT CASE WHEN moment NOT BETWEEN @possible_times@

@@ -43,5 +43,8 @@ def replay(training: Training, past: Replay, cases: Cases) -> Replayed | None:
     shared = with_values(profiles, profiles.data * (np.diff(listed.indptr) > 1)[profiles.indices])
     return Replayed(
         proposals=top_of_product(top_of_rows(shared, 12), listed, 20, cases.seen),
-        look_up=lambda candidates: [dots_at(profiles, vectors, candidates), np.zeros(candidates.nnz, np.float32)],
+        look_up=lambda candidates: [
+            dots_at(profiles, vectors, candidates),
+            np.zeros(candidates.nnz, np.float32),
+        ],
     )
