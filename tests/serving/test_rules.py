@@ -28,6 +28,10 @@ LISTS = {
     "visitor": ("recommend_for", [{item(1): 5, item(5): 5, item(2): 1}], {}),
     "trending": ("trending", [], {}),
     "bestsellers": ("trending", [], {"kind": "purchase", "days": 1000}),
+    "together": ("bought_together", [[item(0), item(4)]], {}),
+    "again": ("buy_again", [FAN], {}),
+    "similar": ("similar_items", [item(0)], {}),
+    "neighbors": ("similar_items", [item(0)], {"method": "item"}),
 }
 every_list = pytest.mark.parametrize("name", LISTS)
 
