@@ -2,7 +2,8 @@
 
 import re
 
-_LISTS = "recommend recommend_for recommend_many trending predict predict_many similar_items bought_together _version"
+_LISTS = """recommend recommend_for recommend_many trending predict predict_many similar_items
+    bought_together _version"""
 _OWN = """my_recommend my_predict my_similar_items my_bought_together my_buy_again
     my_ratings my_rate my_unrate my_record my_dismiss my_track
     my_serve trending _version"""

@@ -46,11 +46,11 @@ class Fragments:
 
     @property
     def vote_sums(self) -> str:
-        """A column for every source's votes, null for those of the others."""
-        return ", ".join(
-            f"sum({value.name})" if value in self.source.votes else "NULL::float8"
-            for value in _VOTES
-        )
+        return ", ".join(f"sum({value.name})" for value in self.source.votes)
+
+    @property
+    def number(self) -> int:
+        return SOURCES.index(self.source) + 1
 
     @property
     def promise(self) -> str:
@@ -93,6 +93,11 @@ LISTS = {
     "votes": _VOTES,
 }
 CONSTANTS = {
+    "pivoted_votes": ", ".join(
+        f"sum(votes[{place}]) FILTER (WHERE source = {number}) AS {value.name}"
+        for number, source in enumerate(SOURCES, 1)
+        for place, value in enumerate(source.votes, 1)
+    ),
     "logit": " + ".join(f"coalesce({_term(value)}, 0)" for value in VALUES),
     "first_weights": ", ".join(
         f"({place}, '{each.name}', {each.scale}::float8, {each.weight}::float8, "

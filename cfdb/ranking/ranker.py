@@ -48,10 +48,9 @@ def learn_ranker(past: Replay, cases: Cases, found: Candidates) -> Ranker | None
     hit = np.bincount(owners, chosen, len(cases)) > 0
     if hit.sum() < RANKER.fewest_hits:
         return None
-    # A basket is worth more than one of its items, but less than as many visits.
-    chosen = (
-        chosen / cases.answers.data.mean() / np.sqrt(np.diff(cases.answers.indptr)[owners].clip(1))
-    )
+    # Each answer weighs what it would in its case's nDCG@10.
+    ideals = np.cumsum(1 / np.log2(np.arange(10) + 2))[np.diff(cases.answers.indptr).clip(1, 10) - 1]
+    chosen = chosen / cases.answers.data.mean() / ideals[owners]
     scales = {
         value: float(np.median(sizes))
         for value, numbers in found.values.items()

@@ -58,34 +58,38 @@ CREATE OR REPLACE FUNCTION cfdb._term(
                                      + sharp * asinh(20 * value * inverse_scale) END
 $$;
 
--- The summed votes of every item that has any or is `named`, and a rough score of them.
-CREATE OR REPLACE FUNCTION cfdb._voted(r cfdb._request, w float8[], named text[])
-RETURNS TABLE (item_id text, is_named boolean, promise float8 @each value in votes@, @value.name@ float8 @end@)
-LANGUAGE sql STABLE AS $$
-    SELECT item_id, bool_or(is_named), sum(promise) @each value in votes@, sum(@value.name@) @end@
-    FROM (@each source in voters@
-          SELECT item_id COLLATE "C", false, @source.promise@, @source.vote_sums@
-          FROM cfdb._@source.name@_votes(r) vote (item_id, via, @source.vote_names@)
-          WHERE @source.is_on@ GROUP BY 1 UNION ALL @end@
-          SELECT unnest(named), true, 0 @each value in votes@, NULL @end@
-    ) votes (item_id, is_named, promise @each value in votes@, @value.name@ @end@)
-    GROUP BY item_id
+-- Each source's summed votes for each item, and what they add to a rough score.
+CREATE OR REPLACE FUNCTION cfdb._voted(r cfdb._request, w float8[])
+RETURNS TABLE (item_id text, source integer, promise float8, votes float8[]) LANGUAGE sql STABLE AS $$
+    @each source in voters@
+    SELECT item_id COLLATE "C", @source.number@, @source.promise@, ARRAY[@source.vote_sums@]
+    FROM cfdb._@source.name@_votes(r) vote (item_id, via, @source.vote_names@)
+    WHERE @source.is_on@ GROUP BY 1
+    @between@ UNION ALL @end@
 $$;
 
--- All values of the candidates: those proposed, and the 60 others that promise most. With `o`, they are
--- of every item that has a vote or is `named`, and passes its filters.
+-- All values of the candidates: those `named`, and the 60 others that promise most. If `is_filtered`, they
+-- are of every item that has a vote or is named, and passes the filters.
 CREATE OR REPLACE FUNCTION cfdb._valued(r cfdb._request, w float8[], named text[], o cfdb._options, is_filtered boolean)
 RETURNS TABLE (item_id text, promise float8 @each value in values@, @value.name@ float8 @end@)
 LANGUAGE sql STABLE AS $$
+    WITH voted AS MATERIALIZED (
+        SELECT * FROM cfdb._voted(r, w) WHERE NOT is_filtered OR (o.passing ? item_id) IS NOT FALSE
+    ), chosen AS MATERIALIZED (
+        (SELECT item_id FROM (SELECT item_id, sum(promise) AS promise FROM voted WHERE NOT is_filtered GROUP BY item_id) rough
+         WHERE CASE WHEN promise > 0 THEN item_id NOT IN (SELECT unnest(named || r.items || r.hidden)) END
+         ORDER BY promise DESC, item_id LIMIT 60)
+        UNION ALL SELECT unnest(named) WHERE NOT is_filtered
+        UNION ALL
+        SELECT item_id FROM (SELECT item_id FROM voted WHERE is_filtered UNION SELECT unnest(named) WHERE is_filtered) known
+        WHERE CASE WHEN item_id NOT IN (SELECT unnest(o.exclude)) AND (o.among IS NULL OR item_id IN (SELECT unnest(o.among)))
+                   THEN EXISTS (SELECT FROM cfdb._is_offered(known.item_id, o) OFFSET 0) END
+    )
     SELECT item_id, promise @each value in values@, @value.name@ @end@
-    FROM ((SELECT * FROM cfdb._voted(r, w, named)
-           WHERE NOT is_filtered AND (is_named OR promise > 0 AND item_id NOT IN (SELECT unnest(r.items || r.hidden)))
-           ORDER BY is_named DESC, promise DESC, item_id LIMIT cardinality(named) + 60)
-          UNION ALL
-          SELECT * FROM (SELECT * FROM cfdb._voted(r, w, named) WHERE is_filtered AND (o.passing ? item_id) IS NOT FALSE OFFSET 0) voted
-          WHERE CASE WHEN (is_named OR promise > 0 OR own > 0) AND item_id NOT IN (SELECT unnest(o.exclude))
-                          AND (o.among IS NULL OR item_id IN (SELECT unnest(o.among)))
-                     THEN EXISTS (SELECT FROM cfdb._is_offered(voted.item_id, o) OFFSET 0) END) candidate
+    FROM (SELECT item_id, sum(promise) AS promise, @pivoted_votes@
+          FROM (SELECT * FROM voted WHERE (item_id IN (TABLE chosen)) IS TRUE
+                UNION ALL SELECT item_id, 0, 0, NULL FROM chosen) parts
+          GROUP BY item_id) candidate
     @each source in lookups@
     CROSS JOIN LATERAL (SELECT @source.lookup_sums@ FROM cfdb._@source.name@_values(r, item_id) part (via, @source.lookup_names@)
                         WHERE @source.is_on@) @source.name@_values @end@
@@ -95,7 +99,7 @@ $$;
 -- The best 50 candidates, which no filter changes, and the logarithm of the sum that makes scores
 -- shares. A new item that fits the asker takes the sixth place, or it might never be seen.
 CREATE OR REPLACE FUNCTION cfdb._shortlist(r cfdb._request, OUT items text[], OUT logits float8[], OUT log_total float8)
-LANGUAGE plpgsql STABLE @by_index@ AS $$
+LANGUAGE plpgsql STABLE @by_index@ SET work_mem = '32MB' AS $$
 DECLARE
     w float8[] := r.weights;
     place integer;
@@ -109,10 +113,10 @@ BEGIN
     IF r.list = 'similar' THEN
         log_total := 4.5;  -- about the most that a pair can have, so that scores compare across items
     ELSIF r.list = 'together' THEN
-        -- Past the third, each further variant of what is in the cart goes further down.
+        -- Past the fourth, each further variant of what is in the cart goes further down.
         SELECT coalesce(array_agg(id), '{}'), coalesce(array_agg(logit), '{}') INTO items, logits FROM (
-            SELECT id, logit - CASE WHEN is_variant THEN greatest(count(*) FILTER (WHERE is_variant) OVER (ORDER BY turn) - 3, 0) ELSE 0 END AS logit
-            FROM unnest(items, logits, likenesses) WITH ORDINALITY entry (id, logit, likeness, turn), coalesce(likeness > 0.5, false) is_variant
+            SELECT id, logit - CASE WHEN is_variant THEN greatest(count(*) FILTER (WHERE is_variant) OVER (ORDER BY turn) - 4, 0) ELSE 0 END AS logit
+            FROM unnest(items, logits, likenesses) WITH ORDINALITY entry (id, logit, likeness, turn), coalesce(likeness > 0.3, false) is_variant
             ORDER BY 2 DESC, id COLLATE "C") varied;
     END IF;
     place := array_position(items, r.arrival);
@@ -130,7 +134,7 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT exp(greatest(-300, least(logit - log_total, 
 -- The best `size` items off the shortlist. They keep their order, but stay below its last.
 CREATE OR REPLACE FUNCTION cfdb._rank_the_rest(
     r cfdb._request, o cfdb._options, size integer, lowest float8, log_total float8
-) RETURNS cfdb._ranked[] LANGUAGE plpgsql STABLE @by_index@ AS $$
+) RETURNS cfdb._ranked[] LANGUAGE plpgsql STABLE @by_index@ SET work_mem = '32MB' AS $$
 DECLARE
     w float8[] := r.weights;
     named text[] := r.proposed || coalesce(r.among, ARRAY(SELECT item_id FROM cfdb._text_matches(r.terms, r.term_weights)));
