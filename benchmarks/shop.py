@@ -70,7 +70,7 @@ def again(rec, lines, catalog):
     fill(rec, lines[~last], catalog)
     held = sample(lines[last].groupby("user_id")["item_id"].agg(set))
     known, users = lines[~last & ~lines["guest"]], held.index
-    grid = product((100, 500), (0.9, 1), (0.6, 0.8), (0.3, 0.7))
+    grid = product((300,), (0.9,), (0.6, 0.8), (0.2, 0.7))
     theirs = {
         "own frequency": recall(peers.own_frequency(known, users, N), held),
         "TIFU-KNN": max(recall(peers.tifu_knn(known, users, N, *each), held) for each in grid),

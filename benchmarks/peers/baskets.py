@@ -62,9 +62,10 @@ def tifu_knn(lines, users, n, neighbors, within, between, own_share, groups=7):
     votes = _table(
         np.repeat(np.arange(len(asked)), neighbors), nearest.ravel(), len(names), 1 / neighbors
     )
-    return _tops(
-        csr_array(own_share * vectors[asked] + (1 - own_share) * (votes @ vectors)), ids, n
-    )
+    mixed = own_share * _table(np.arange(len(asked)), asked, len(names)).toarray()
+    mixed[:, : votes.shape[1]] += (1 - own_share) * votes.toarray()
+    scores = (vectors.T @ mixed.T.astype(np.float32)).T
+    return [list(ids[np.argpartition(-row, n)[:n]]) for row in scores]
 
 
 def tf_idf(lines, catalog, users, shelf, n):

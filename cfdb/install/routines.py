@@ -85,6 +85,9 @@ _CONSTANTS = {
     "by_index": _planner("off", "off", "off", "force_generic_plan"),
     "by_hash": _planner("on", "on", "off", "force_generic_plan")
     + " SET random_page_cost = 1 SET work_mem = '64MB' SET enable_memoize = off",
+    # The planner expects few votes, and would sort them rather than hash them.
+    "for_votes": _planner("off", "off", "off", "force_generic_plan")
+    + " SET enable_sort = off SET work_mem = '32MB'",
     "by_scan": _planner("on", "on", "on", "force_custom_plan") + " SET work_mem = '64MB'",
     "definer": "SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off "
     "SET max_parallel_workers_per_gather = 0",

@@ -99,7 +99,7 @@ $$;
 -- The best 50 candidates, which no filter changes, and the logarithm of the sum that makes scores
 -- shares. A new item that fits the asker takes the sixth place, or it might never be seen.
 CREATE OR REPLACE FUNCTION cfdb._shortlist(r cfdb._request, OUT items text[], OUT logits float8[], OUT log_total float8)
-LANGUAGE plpgsql STABLE @by_index@ SET work_mem = '32MB' AS $$
+LANGUAGE plpgsql STABLE @for_votes@ AS $$
 DECLARE
     w float8[] := r.weights;
     place integer;
@@ -134,7 +134,7 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT exp(greatest(-300, least(logit - log_total, 
 -- The best `size` items off the shortlist. They keep their order, but stay below its last.
 CREATE OR REPLACE FUNCTION cfdb._rank_the_rest(
     r cfdb._request, o cfdb._options, size integer, lowest float8, log_total float8
-) RETURNS cfdb._ranked[] LANGUAGE plpgsql STABLE @by_index@ SET work_mem = '32MB' AS $$
+) RETURNS cfdb._ranked[] LANGUAGE plpgsql STABLE @for_votes@ AS $$
 DECLARE
     w float8[] := r.weights;
     named text[] := r.proposed || coalesce(r.among, ARRAY(SELECT item_id FROM cfdb._text_matches(r.terms, r.term_weights)));

@@ -77,7 +77,7 @@ $$;
 CREATE OR REPLACE FUNCTION cfdb._text_values(r cfdb._request, id text) RETURNS TABLE (via text, recent float8, overall float8)
 LANGUAGE sql STABLE AS $$
     SELECT term, weight * r.term_weights[array_position(r.terms, term COLLATE "C")],
-           CASE WHEN r.all_terms ? term AND NOT EXISTS (SELECT FROM cfdb._item_totals WHERE item_id = id)
+           CASE WHEN (r.all_terms ? term) IS TRUE AND NOT EXISTS (SELECT FROM cfdb._item_totals WHERE item_id = id)
                 THEN weight * (r.all_terms -> term)::float8 END
     FROM cfdb._vector_of(id, r.unindexed) WHERE r.all_terms ? term OR (term IN (SELECT unnest(r.terms))) IS TRUE
 $$;
