@@ -43,11 +43,13 @@ END $$;
 -- For each item, in order, the one in the user's history that it is offered because of, or null.
 CREATE OR REPLACE FUNCTION cfdb.because(user_id text, item_ids text[]) RETURNS TABLE (item_id text, because text)
 LANGUAGE plpgsql STABLE ROWS 10 @definer@ @by_index@ AS $$
+DECLARE
+    reasons text[];
 BEGIN
     PERFORM cfdb._check_range(coalesce(cardinality(item_ids), 0), 0, 1000, 'the number of item_ids');
-    RETURN QUERY SELECT * FROM unnest(item_ids, cfdb._reasons(
-        cfdb._with_ranker(cfdb._user_request(cfdb._checked_id(user_id, 'user_id'), cfdb._checked_options())),
-        coalesce(cfdb._items(item_ids, 'item_ids'), '{}')));
+    reasons := cfdb._reasons(cfdb._with_ranker(cfdb._user_request(cfdb._checked_id(user_id, 'user_id'), cfdb._checked_options())),
+                             coalesce(cfdb._items(item_ids, 'item_ids'), '{}'));
+    RETURN QUERY SELECT * FROM unnest(item_ids, reasons);
 END $$;
 
 CREATE OR REPLACE FUNCTION cfdb._user_list_with_reasons(asker text, n integer, o cfdb._options)
@@ -56,6 +58,7 @@ DECLARE
     plain cfdb._options := o;
     r cfdb._request;
     list record;
+    reasons text[];
 BEGIN
     plain.method := 'hybrid';
     plain.rank_by := 'relevance';
@@ -63,7 +66,8 @@ BEGIN
     SELECT array_agg(page.item_id) AS items, array_agg(page.score) AS scores, array_agg(page.source) AS sources,
            array_agg(page.rank) AS ranks INTO list
     FROM cfdb._page(CASE WHEN (o.method, o.rank_by) = (plain.method, plain.rank_by) THEN r ELSE cfdb._user_request(asker, o) END, n, o) page;
-    RETURN QUERY SELECT * FROM unnest(list.items, list.scores, list.sources, list.ranks, cfdb._reasons(r, coalesce(list.items, '{}')));
+    reasons := cfdb._reasons(r, coalesce(list.items, '{}'));
+    RETURN QUERY SELECT * FROM unnest(list.items, list.scores, list.sources, list.ranks, reasons);
 END $$;
 
 -- `recommend_many` with a reason for each row.

@@ -49,7 +49,9 @@ def learn_ranker(past: Replay, cases: Cases, found: Candidates) -> Ranker | None
     if hit.sum() < RANKER.fewest_hits:
         return None
     # Each answer weighs what it would in its case's nDCG@10.
-    ideals = np.cumsum(1 / np.log2(np.arange(10) + 2))[np.diff(cases.answers.indptr).clip(1, 10) - 1]
+    ideals = np.cumsum(1 / np.log2(np.arange(10) + 2))[
+        np.diff(cases.answers.indptr).clip(1, 10) - 1
+    ]
     chosen = chosen / cases.answers.data.mean() / ideals[owners]
     scales = {
         value: float(np.median(sizes))

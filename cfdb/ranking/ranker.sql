@@ -115,7 +115,7 @@ BEGIN
     ELSIF r.list = 'together' THEN
         -- Past the fourth, each further variant of what is in the cart goes further down.
         SELECT coalesce(array_agg(id), '{}'), coalesce(array_agg(logit), '{}') INTO items, logits FROM (
-            SELECT id, logit - CASE WHEN is_variant THEN greatest(count(*) FILTER (WHERE is_variant) OVER (ORDER BY turn) - 4, 0) ELSE 0 END AS logit
+            SELECT id, logit - CASE WHEN is_variant THEN 2 * greatest(count(*) FILTER (WHERE is_variant) OVER (ORDER BY turn) - 4, 0) ELSE 0 END AS logit
             FROM unnest(items, logits, likenesses) WITH ORDINALITY entry (id, logit, likeness, turn), coalesce(likeness > 0.3, false) is_variant
             ORDER BY 2 DESC, id COLLATE "C") varied;
     END IF;

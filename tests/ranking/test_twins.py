@@ -17,7 +17,7 @@ from cfdb.schema.settings import read_settings
 from cfdb.sources.linear.train import past_model
 from cfdb.sources.linear.validation import LinearModel
 from cfdb.sources.neighbors.replay import past_lists
-from cfdb.sources.registry import VALUES
+from cfdb.sources.registry import SOURCES, VALUES
 from cfdb.sources.training import Training
 from tests.ranking.visits import visits
 
@@ -110,10 +110,11 @@ def test_sql_and_the_replay_give_the_same_values_and_logits(site):
             np.array(their_logits)[twin.notna()], abs=0.05
         )
     assert np.mean(shared) > 0.97
-    assert {value.name for value in VALUES} - compared == {
+    offered = {value.name for each in SOURCES if "recommend" in each.lists for value in each.values}
+    assert offered - compared == {
         "user_neighbors",
         "trending",
         "above_mean",
         "below_mean",
-        *("given", "fame", "shortfall", "new_items"),
+        *("given", "fame", "shortfall", "new_items", "shelf_text"),
     }

@@ -96,3 +96,10 @@ def test_factor_scores_of_counts_equal_the_model(open_shop):
     factors = learn_rating_model(ratings, DAMPING).factors
     expected = factors.item_vectors @ factors.user_vectors[USER]
     assert_serves(served(shop, user, method="factors"), expected)
+
+
+def test_stored_and_live_similarities_by_fans_agree(open_shop):
+    shop = open_shop()
+    stored = dict(shop.rec.similar_items(item(3), 20))
+    assert shop.sql("DELETE FROM cfdb._item_kin RETURNING 1")
+    assert dict(shop.rec.similar_items(item(3), 20)) == pytest.approx(stored, rel=1e-4)

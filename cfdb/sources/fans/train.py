@@ -18,7 +18,8 @@ def train(training: Training, report: Callable[[float], None]) -> Store:
     ratings = training.wide_ratings
     fans, critics = ratings.take(ratings.liked), ratings.likings_of(ratings.values) < 0
     sizes = np.bincount(ratings.users, minlength=ratings.shape[0])
-    norms = (np.bincount(fans.items, minlength=ratings.shape[1]) + 5) ** -0.5
+    likes = np.bincount(fans.items, minlength=ratings.shape[1])
+    norms = (likes + 5) ** -0.5
     is_stored = np.bincount(fans.items, sizes[fans.users], ratings.shape[1]) > _MOST_READ
     voices = np.sqrt(10 / np.maximum(sizes, 10))
     left = cells(
@@ -32,7 +33,8 @@ def train(training: Training, report: Callable[[float], None]) -> Store:
     )
     for matrix in (left, verdicts):
         matrix.eliminate_zeros()
-    kin = (diags_array(norms) @ top_of_product(left, verdicts, _KIN, identity(len(norms)))).tocsr()
+    own = diags_array(norms * likes / (likes + 4))
+    kin = (own @ top_of_product(left, verdicts, _KIN, identity(len(norms)))).tocsr()
 
     def store() -> dict[str, Any]:
         training.store_links("_item_kin", kin)

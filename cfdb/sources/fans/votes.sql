@@ -1,5 +1,5 @@
 -- A cosine of likes, in which a fan who dislikes the other item counts against it, a large account has a
--- smaller voice, and five likes are added to each item, so that thin evidence scores low.
+-- smaller voice, and thin evidence scores low: five likes are added to each item, and four fans count half.
 CREATE OR REPLACE FUNCTION cfdb._fans_votes(r cfdb._request)
 RETURNS TABLE (item_id text, via text, value float8) LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_column
@@ -18,7 +18,7 @@ BEGIN
     ), own AS MATERIALIZED (
         SELECT greatest((SELECT likes FROM cfdb._item_totals WHERE item_id = r.items[1]), count(*))::float8 AS likes, count(*) AS read FROM fans
     )
-    SELECT item_id, r.items[1], shared * likes / read
+    SELECT item_id, r.items[1], shared * likes / read * likes / (likes + 4)
            / sqrt((likes + 5) * (5 + coalesce((SELECT t.likes FROM cfdb._item_totals t WHERE t.item_id = best.item_id), 0)))
     FROM own, (SELECT item_id, sum(CASE WHEN cfdb._is_like(rating, liking, r.liked_from) THEN voice
                                         WHEN NOT r.implicit AND coalesce(liking < 0, rating < r.neutral) THEN -voice END) AS shared
