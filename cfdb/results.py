@@ -22,6 +22,10 @@ class Prospect(NamedTuple):
     score: float
 
 
+# The kinds of contribution whose `via` is a user, a word, a tag or an attribute.
+NOT_VIA_ITEMS = ("user", "text", "tag", "boost", "exclude_tags", "max_per")
+
+
 class Contribution(NamedTuple):
     kind: str
     via: str | None  # the rated item, or the neighbor, that it came through

@@ -7,10 +7,11 @@ from typer import Argument, Option
 
 from cfdb.cli.app import app, recommender
 from cfdb.cli.bundles import numbers_by_name, options_of, taking
-from cfdb.cli.output import Format, Style, show_frame, show_record, show_rows
+from cfdb.cli.output import Format, Style, show_record, show_rows
+from cfdb.cli.titles import show_item_frame, show_items
 from cfdb.errors import InvalidInput
 from cfdb.ranking.options import ExplainOptions, Filters, ListOptions, TrendingOptions
-from cfdb.results import Contribution, Neighbor, Recommendation
+from cfdb.results import NOT_VIA_ITEMS, Contribution, Neighbor, Recommendation
 from cfdb.sources.registry import METHODS
 
 Count = Annotated[int, Option("-n", help="How many.")]
@@ -46,7 +47,7 @@ def recommend_many(
     **options: Any,
 ) -> None:
     """The best items for many users."""
-    show_frame(recommender().recommend_many(users or None, n, **options), style)
+    show_item_frame(recommender().recommend_many(users or None, n, **options), style)
 
 
 @app.command()
@@ -78,7 +79,7 @@ def predict_many(pairs: Path, method: Method = "hybrid", style: Format = Style.t
         raise InvalidInput(
             f"{pairs} is no UTF-8 CSV file of user_id and item_id: {error}"
         ) from None
-    show_frame(frame.assign(prediction=recommender().predict_many(frame, method)), style)
+    show_item_frame(frame.assign(prediction=recommender().predict_many(frame, method)), style)
 
 
 @app.command()
@@ -91,7 +92,7 @@ def similar_users(user: str, n: Count = 10, style: Format = Style.table) -> None
 @taking(options_of(Filters))
 def similar_items(item: str, n: Count = 10, style: Format = Style.table, **options: Any) -> None:
     """The items most like this one."""
-    show_rows(Neighbor._fields, recommender().similar_items(item, n, **options), style)
+    show_items(Neighbor._fields, recommender().similar_items(item, n, **options), style)
 
 
 @app.command()
@@ -106,4 +107,4 @@ def explain(
 ) -> None:
     """The parts that add up to an item's score."""
     rows = recommender().explain(user, item, method, neighbors, **options)
-    show_rows(Contribution._fields, rows, style)
+    show_items(Contribution._fields, rows, style, lambda part: part.kind not in NOT_VIA_ITEMS)

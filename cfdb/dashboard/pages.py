@@ -15,6 +15,7 @@ from cfdb.errors import InvalidInput
 from cfdb.evaluation import audit as auditing
 from cfdb.placements.calls import CALLS
 from cfdb.ranking.options import ExplainOptions
+from cfdb.results import NOT_VIA_ITEMS
 
 pages = Blueprint("pages", __name__)
 
@@ -97,6 +98,7 @@ def user(reader: Reader) -> dict[str, Any]:
         "shown": shown,
         "others": others,
         "titles": reader.titles(named),
+        "not_via_items": NOT_VIA_ITEMS,
     }
 
 

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
 from cfdb.db.connection import Link, Row
+from cfdb.feedback.titles import read_titles
 from cfdb.repository.recommender import Recommender
 
 DAYS = 30
@@ -58,9 +59,7 @@ class Reader:
         return [dict(zip(columns.split(", "), row, strict=True)) for row in rows]
 
     def titles(self, ids: Iterable[str | None]) -> dict[str, str | None]:
-        """Of those that are items."""
-        query = "SELECT item_id, title FROM cfdb.items WHERE item_id = ANY (%s::text[])"
-        return dict(self._link.rows(query, [list(set(ids))]))
+        return read_titles(self._link, ids)
 
     def traffic(self) -> list[Traffic]:
         """By UTC day, up to the latest with any, so that old data shows too."""

@@ -206,3 +206,16 @@ def test_a_comma_stays_in_its_id_and_is_pointed_out(films, command, cfdb_url):
     assert "heat" in output and "repeat the option" in errors
     _, output, errors = command(*listing, "heat", "--exclude", "solaris")
     assert "heat" not in output and not errors
+
+
+def test_tables_give_the_title_of_every_item(films, cfdb):
+    for item in ("dune", "heat", "alien", "bob"):
+        films.put_item(item, f"The {item}")
+    Path("pairs.csv").write_text("user_id,item_id\nada,heat\nada,unknown\n")
+    assert "The heat" in cfdb("recommend-many", "ada")
+    assert "The heat" in cfdb("predict-many", "pairs.csv")
+    assert "The alien" in cfdb("similar-items", "dune")
+    assert "The dune" in cfdb("explain", "ada", "heat", "--method", "item")
+    by_users = cfdb("explain", "ada", "heat", "--method", "user", "--neighbors")
+    assert "bob" in by_users and "The bob" not in by_users
+    assert "The" not in cfdb("recommend-many", "ada", "--format", "csv")
