@@ -93,6 +93,50 @@ def test_what_is_ignored_fades_and_comes_back(shop, sql):
     assert shop.serve("hot", "u1") == shop.trending(4)
 
 
+def test_rules_are_stored_and_layered(shop, sql, cfdb_url, command):
+    for number in range(12):
+        shop.put_item(
+            f"camp{number}", tags=["camp"], attributes={"brand": number % 3, "price": number}
+        )
+        shop.put_item(f"cook{number}", tags=[f"shelf{number % 2}"], attributes={"price": number})
+    rules = {
+        "where": "$.price > 1",
+        "boost": {"camp": 1000},
+        "max_per": {"brand": 1},
+        "pin": ["cook5"],
+    }
+    expected = shop.recommend("stranger", 6, exclude_tags=["shelf0"], **rules)
+    assert [each[:4] for each in ids(expected)] == ["cook", *["camp"] * 3, "cook", "cook"]
+    assert shop.put_placement("sale", n=6, exclude_tags=["shelf0"], **rules) == 1
+    assert shop.serve("sale") == expected
+    words = "put-placement sale -n 6 --exclude-tags shelf0 --boost camp=1000 --max-per brand=1 --pin cook5"
+    again = command("--url", cfdb_url, *words.split(), "--where", "$.price > 1")
+    assert "Experiment 1 " in again[2]
+    assert ids(shop.serve("sale", exclude_tags=["shelf1"])) == ids(expected[1:4])
+    assert (
+        len(
+            sql(
+                """SELECT FROM cfdb.serve('sale', exclude_tags => '{shelf1}', max_per => '{"brand": 2}')"""
+            )
+        )
+        == 6
+    )
+    assert "cook5" not in ids(shop.serve("sale", items=["cook5"]))
+
+    shop.put_placement("sale", variants={"a": rules | {"call": "trending", "kind": "purchase"}})
+    assert shop.serve("sale") == shop.trending(kind="purchase", **rules)
+    for name, bad in [("where", "price > 1"), ("boost", {"camp": 0}), ("max_per", {"brand": 0.5})]:
+        with pytest.raises(InvalidInput, match=name):
+            shop.put_placement("bad", variants={"a": {name: bad}})
+
+
+def test_pins_do_not_fade(shop):
+    shop.put_placement("hot", "trending", n=4, pin=["cook3", "camp3"])
+    first, *_, last = (ids(shop.serve("hot", "u1")) for _ in range(9))
+    assert first[:2] == last[:2] == ["cook3", "camp3"]
+    assert not set(first[2:]) & set(last[2:])
+
+
 def test_it_joins_the_callers_transaction(shop, connect, sql):
     connection = connect(autocommit=False)
     inside = Recommender(connection)

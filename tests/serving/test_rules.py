@@ -5,7 +5,6 @@ import json
 import math
 import uuid
 from collections import Counter
-from functools import cache
 
 import psycopg
 import pytest
@@ -142,13 +141,13 @@ def boosted(rows, boost, setback):
     return sorted(((row[0], lifted(*row)) for row in rows), key=lambda row: (-row[1], row[0]))
 
 
-def reference(name, rows, boost=None, pin=(), max_per=None):
+def reference(name, rows, offered, boost=None, pin=(), max_per=None):
     """The rules, applied to the whole of a filtered list."""
     if boost:
         has_no_setback = LISTS[name][0] == "trending" or name == "baseline"
         rows = boosted(rows, boost, 0 if has_no_setback else -1)
     scores, counts, kept = dict(rows), Counter(), []
-    pins = [each for each in dict.fromkeys(pin) if each in scores]
+    pins = [each for each in dict.fromkeys(pin) if each in offered]
     for each in pins + [each for each in scores if each not in pins]:
         values = {
             (key, value) for key in max_per or {} for value in listed(ATTRIBUTES[each].get(key))
@@ -183,16 +182,22 @@ RULES = st.fixed_dictionaries(
 
 @every_list
 def test_any_page_is_that_of_the_whole_list_under_the_rules(shop, name):
-    whole = cache(lambda: ask(shop, name, 1000))
+    call, arguments, _ = LISTS[name]
+    whole = ask(shop, name, 1000)
+    assert len(whole) >= 10
+    # A pin need not be in the list by merit, but must not be seen, or be what the list is about.
+    about = {each for argument in arguments for each in listed(argument) if isinstance(each, str)}
+    pinnable = dict(whole) if call.startswith("recommend") else TAGS.keys() - about - {SOLD_OUT}
 
     @settings(max_examples=20)
     @given(FILTERS, RULES, st.integers(1, 12), st.sampled_from([0, 0, 2, 45]))
     def check(filters, rules, n, offset):
         rules["boost"] = None if by_rating(name) else rules["boost"]
         # Freshness and diversity weigh an item against the others that pass.
-        rows = ask(shop, name, 1000, **filters) if name == "fresh" else filtered(whole(), **filters)
+        rows = ask(shop, name, 1000, **filters) if name == "fresh" else filtered(whole, **filters)
+        offered = dict(filtered([(each, 0) for each in pinnable], **filters))
         page = ask(shop, name, n, offset=offset, **filters, **rules)
-        assert page == same(reference(name, rows, **rules)[offset : offset + n])
+        assert page == same(reference(name, rows, offered, **rules)[offset : offset + n])
 
     check()
 
