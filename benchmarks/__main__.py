@@ -5,7 +5,7 @@ import sys
 
 NAMES = (
     "kernel loading serving writing guest tracking stress readers calls accuracy replay "
-    "next_item problems attacks purchases placements threshold scale"
+    "next_item problems attacks purchases placements rules threshold scale"
 )
 
 failed = []

@@ -144,7 +144,9 @@ def test_an_audience_likes_what_is_similar_and_lacks_the_item(site):
             .mean()
         )
 
-    assert mean_place([row.user_id for row in rows]) < mean_place([f"u{k}" for k in range(20)]) * 0.7
+    assert (
+        mean_place([row.user_id for row in rows]) < mean_place([f"u{k}" for k in range(20)]) * 0.7
+    )
     bought, dismissed, forgotten = (row.user_id for row in rows[:3])
     rec.track(bought, wanted, "purchase")
     rec.dismiss(dismissed, wanted)
