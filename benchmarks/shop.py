@@ -17,7 +17,7 @@ from benchmarks import datasets
 from benchmarks.harness import judged, milliseconds, scratch, seconds
 from benchmarks.peers import baskets as peers
 
-N, CASES, SHELF = 10, 1500, 300
+N, CASES, SHELF = 10, 6000, 300
 DISCOUNTS = 1 / np.log2(np.arange(N) + 2)
 
 

@@ -10,8 +10,14 @@ from cfdb.cli.bundles import numbers_by_name, options_of, taking
 from cfdb.cli.output import Format, Style, show_record, show_rows
 from cfdb.cli.titles import show_item_frame, show_items
 from cfdb.errors import InvalidInput
-from cfdb.ranking.options import ExplainOptions, Filters, ListOptions, TrendingOptions
-from cfdb.results import NOT_VIA_ITEMS, Contribution, Neighbor, Recommendation
+from cfdb.ranking.options import (
+    ExplainOptions,
+    Filters,
+    ListOptions,
+    SimilarOptions,
+    TrendingOptions,
+)
+from cfdb.results import NOT_VIA_ITEMS, Contribution, Neighbor, Prospect, Recommendation
 from cfdb.sources.registry import METHODS
 
 Count = Annotated[int, Option("-n", help="How many.")]
@@ -43,11 +49,14 @@ def recommend_for(
 def recommend_many(
     users: Annotated[list[str] | None, Argument(help="Default: everyone.")] = None,
     n: Count = 10,
+    because: Annotated[bool, Option("--because", help="Add a reason to each row.")] = False,
     style: Format = Style.table,
     **options: Any,
 ) -> None:
     """The best items for many users."""
-    show_item_frame(recommender().recommend_many(users or None, n, **options), style)
+    show_item_frame(
+        recommender().recommend_many(users or None, n, because=because, **options), style
+    )
 
 
 @app.command()
@@ -89,10 +98,38 @@ def similar_users(user: str, n: Count = 10, style: Format = Style.table) -> None
 
 
 @app.command()
-@taking(options_of(Filters))
+@taking(options_of(SimilarOptions))
 def similar_items(item: str, n: Count = 10, style: Format = Style.table, **options: Any) -> None:
     """The items most like this one."""
     show_items(Neighbor._fields, recommender().similar_items(item, n, **options), style)
+
+
+@app.command()
+@taking(options_of(Filters))
+def bought_together(
+    items: list[str], n: Count = 10, style: Format = Style.table, **options: Any
+) -> None:
+    """What goes into the same basket as one item or a cart."""
+    show_rows(Recommendation._fields, recommender().bought_together(items, n, **options), style)
+
+
+@app.command()
+@taking(options_of(Filters))
+def buy_again(user: str, n: Count = 10, style: Format = Style.table, **options: Any) -> None:
+    """A user's own purchases, likeliest first."""
+    show_rows(Recommendation._fields, recommender().buy_again(user, n, **options), style)
+
+
+@app.command()
+def audience(item: str, n: Count = 10, style: Format = Style.table) -> None:
+    """The users who are likeliest to want an item."""
+    show_rows(Prospect._fields, recommender().audience(item, n), style)
+
+
+@app.command()
+def because(user: str, items: list[str], style: Format = Style.table) -> None:
+    """For each item, the one in the user's history that counts most toward it."""
+    show_items(("item_id", "because"), recommender().because(user, items).items(), style)
 
 
 @app.command()

@@ -25,7 +25,7 @@ BEGIN
         SELECT (entry.item_id, CASE
                     WHEN start <= 0 OR (NOT r.implicit AND mean < least(r.mean, r.liked_from) - 1e-9)
                     THEN score
-                    ELSE cfdb._rounded(start * 100 ^ (freshness * (0.75 * newness + 2.5 / (10 + n))))
+                    ELSE start * cfdb._rounded(100 ^ (freshness * (0.75 * newness + 2.5 / (10 + n))))
                 END, source)::cfdb._ranked
         FROM unnest(pool, newnesses) entry (item_id, score, source, newness),
              LATERAL (SELECT coalesce(sum(n), 0)::float8 AS n, (sum(total) / sum(n))::float8 AS mean
@@ -60,7 +60,7 @@ BEGIN
                        AS merit
             FROM described WINDOW twins AS (PARTITION BY tags ORDER BY place)
         )
-        SELECT (item_id, greatest(score, cfdb._rounded(score * (merit / min(merit) OVER ()) ^ diversity)),
+        SELECT (item_id, greatest(score, score * cfdb._rounded((merit / min(merit) OVER ()) ^ diversity)),
                 source)::cfdb._ranked
         FROM weighed);
 END $$;

@@ -71,8 +71,6 @@ SOURCES = (
     Source("visit", (Value("viewed", 1.5, 0.15), Value("given", 1.5, 0.05, is_learned=False)),
            when="r.warm AND (r.user_id IS NULL OR r.items <> r.seen AND NOT r.items[:10] <@ r.seen)",
            explained_as="item"),
-    Source("new_items", (Value("new_items", 2, 0.03),), explained_as="item",
-           when="r.warm AND (SELECT meets_new_items IS NOT TRUE FROM cfdb._model WHERE singleton)"),
     Source("dislikes", (Value("dislikes", 2, 0.03, is_learned=False, finds=False),),
            when="NOT r.implicit AND r.neutral > ANY (r.ratings)", explained_as="item"),
     Source("follows", (Value("follows_last", 0.3, 0.05), Value("follows_second", 0.1, 0.05),

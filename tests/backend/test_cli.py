@@ -50,6 +50,15 @@ def test_reads_answer_as_python_does(films, cfdb, answer):
     assert [row["item_id"] for row in answer("trending")] == [row[0] for row in films.trending()]
     assert answer("similar-users", "ada") == rows(films.similar_users("ada"))
     assert answer("similar-items", "dune") == rows(films.similar_items("dune"))
+    assert answer("bought-together", "dune", "heat") == rows(
+        films.bought_together(["dune", "heat"])
+    )
+    assert answer("audience", "brazil") == rows(films.audience("brazil"))
+    [(item, reason)] = films.because("ada", "brazil").items()
+    assert answer("because", "ada", "brazil") == [{"item_id": item, "because": reason}]
+    assert answer("recommend-many", "ada", "--because")[0]["because"]
+    films.track("ada", "dune", "purchase")
+    assert answer("buy-again", "ada")[0]["item_id"] == "dune"
     assert answer("explain", "ada", "heat") == rows(films.explain("ada", "heat"))
     prediction = films.predict("ada", "heat")
     assert float(cfdb("predict", "ada", "heat")) == pytest.approx(prediction, 1e-5)

@@ -38,8 +38,8 @@ def test_a_real_gain_is_stored(loaded, fingerprint):
 
 
 def test_settings_stay_without_a_gain_and_models_are_learned_once(loaded, fingerprint, monkeypatch):
-    learn, calls = train.learn_ranking, []
-    monkeypatch.setattr(train, "learn_ranking", lambda *given: calls.append(1) or learn(*given))
+    learn, calls = train.validate, []
+    monkeypatch.setattr(train, "validate", lambda *given: calls.append(1) or learn(*given))
     before = fingerprint()
     result = loaded.tune(space={"shrinkage": [10.001], "damping": [5.001]})
     assert (result.changes, len(result.trials), len(calls)) == ({}, 3, 1)

@@ -30,7 +30,7 @@ def test_products_equal_dense_arithmetic(seed):
         ([1, 2, 5], False, [0, 0.125, 1]),
         ([-10, -5, 10], False, [0, 0.125, 1]),
         ([3, 3], False, [1, 1]),
-        ([0, 9], True, [0, np.log(10)]),
+        ([0, 9], True, [0, np.log(10) ** 1.5]),
     ],
 )
 def test_signal(values, implicit, expected):

@@ -79,18 +79,17 @@ def test_no_list_gives_one_persons_ratings(rec, reader, method, rank_by):
     rec.configure(k=5)
     rec.rate_many([("loner", f"film{number}", rng.choice([4, 5])) for number in range(80)])
     rec.rate_many([*some_ratings(), ("loner", "rare", 5), ("loner", "odd", 5), ("twin", "rare", 5)])
+    # So that popularity offers none of the films
+    rec.rate_many([(fan, f"hit{number}", 5) for fan in "ab" for number in range(50)])
     rec.refresh()
 
     def exposed(client):
-        least = 0.1 if method == "hybrid" else 0  # what popularity alone gives
         options = {"n": 200, "method": method, "rank_by": rank_by}
         lists = (
             client.recommend_for({"rare": 5, "odd": 5}, **options),
             client.recommend("twin", **options),
         )
-        voted = [
-            [row for row in rows if row.source == method and row.score > least] for rows in lists
-        ]
+        voted = [[row for row in rows if row.source == method] for rows in lists]
         return [sum("film" in row.item_id for row in rows) for rows in voted]
 
     assert exposed(rec) == [80, 80]

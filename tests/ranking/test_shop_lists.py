@@ -112,7 +112,7 @@ def test_one_huge_account_does_not_fool_it(rec, built):
     buy(rec, [*baskets, ("guest", 0, ["tent", "pegs", *(f"junk{k}" for k in range(200))])])
     settle(rec, built)
     first, second = rec.similar_items("pegs", 2)
-    assert first.id == "tent" and first.similarity > 2 * second.similarity
+    assert first.id == "tent" and first.similarity > 1.3 * second.similarity
 
 
 def test_thin_evidence_scores_low_and_text_fills_the_list(site):

@@ -116,5 +116,5 @@ def test_sql_and_the_replay_give_the_same_values_and_logits(site):
         "trending",
         "above_mean",
         "below_mean",
-        *("given", "fame", "shortfall", "new_items", "shelf_text"),
+        *("given", "fame", "shortfall", "shelf_text"),
     }

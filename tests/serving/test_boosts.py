@@ -89,7 +89,9 @@ def test_freshness_gives_a_new_item_without_votes_a_place(shop):
 def test_diversity_makes_room_for_a_second_taste(open_shop):
     rec = open_shop().rec
     basket = {item(number): 5 for number in (1, 5, 9, 13, 0, 4, 8, 12, 16, 20, 24)}
-    plain, diverse = (ids(rec.recommend_for(basket, diversity=amount)) for amount in (0, 1))
+    plain, diverse = (
+        ids(rec.recommend_for(basket, method="linear", diversity=each)) for each in (0, 1)
+    )
     assert set(map(genre, plain)) == {0}
     assert set(map(genre, diverse)) == {0, 1}
 

@@ -10,7 +10,7 @@ from cfdb.numeric.matrices import cells, identity
 from cfdb.numeric.products import top_of_product
 from cfdb.sources.training import Store, Training
 
-_KIN = 60  # Cost cap.
+_KIN = 50  # Cost cap, as in SQL.
 _MOST_READ = 500  # Cost cap: an item whose fans have fewer ratings in all is left to the call.
 
 

@@ -24,5 +24,5 @@ BEGIN
                                         WHEN NOT r.implicit AND coalesce(liking < 0, rating < r.neutral) THEN -voice END) AS shared
                FROM fans, LATERAL (SELECT * FROM cfdb._strengths WHERE user_id = fans.user_id LIMIT 300) theirs
                WHERE item_id <> r.items[1] GROUP BY item_id ORDER BY shared DESC NULLS LAST, item_id LIMIT 150) best
-    WHERE shared > 0;
+    WHERE shared > 0 ORDER BY 3 DESC, 1 LIMIT 50;
 END $$;

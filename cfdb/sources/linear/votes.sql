@@ -17,6 +17,8 @@ RETURNS TABLE (item_id text, via text, value float8, recent float8) LANGUAGE sql
           WHERE signal > 1e-9 OFFSET 0) seed,
          LATERAL (SELECT unnest(targets[:size]) AS target, unnest(weights[:size]) AS weight
                   FROM cfdb._item_weights WHERE item_id = seed.id) learned
+    UNION ALL
+    SELECT *, NULL FROM cfdb._new_items_votes(r) WHERE r.method = 'hybrid' AND r.list = 'recommend'
 $$;
 
 -- A power of ln(1 + count), or of the rating's place on the scale, so that the bottom has none.
