@@ -54,7 +54,7 @@ def learn_ranker(past: Replay, cases: Cases, found: Candidates) -> Ranker | None
     ]
     chosen = chosen / cases.answers.data.mean() / ideals[owners]
     scales = {
-        value: float(np.median(sizes))
+        value: _usual_size(sizes)
         for value, numbers in found.values.items()
         if value.is_learned and len(sizes := (some := np.abs(numbers[::7]))[some > 1e-6]) >= 20
     }
@@ -68,6 +68,12 @@ def learn_ranker(past: Replay, cases: Cases, found: Candidates) -> Ranker | None
         features, offsets, starts, chosen[rows].astype(np.float32), prior.ravel(), penalties
     )
     return Ranker(scales, weights.reshape(prior.shape).T)
+
+
+def _usual_size(sizes: Singles) -> float:
+    """The median, unless most are next to nothing, as the cosines from a very common word are."""
+    median, large = np.quantile(sizes, [0.5, 0.95])
+    return float(max(median, large / 50))
 
 
 def _features(

@@ -53,7 +53,7 @@ def test_reads_answer_as_python_does(films, cfdb, answer):
     assert answer("bought-together", "dune", "heat") == rows(
         films.bought_together(["dune", "heat"])
     )
-    assert answer("audience", "brazil") == rows(films.audience("brazil"))
+    assert answer("audience", "heat") == rows(films.audience("heat"))
     [(item, reason)] = films.because("ada", "brazil").items()
     assert answer("because", "ada", "brazil") == [{"item_id": item, "because": reason}]
     assert answer("recommend-many", "ada", "--because")[0]["because"]
