@@ -122,8 +122,10 @@ def test_movielens(rec, sql, shared_data):
     path = shared_data / "ml-latest-small" / "ratings.csv"
     frame = pd.read_csv(path, dtype={"userId": str, "movieId": str})
     frame = frame.rename(columns={"userId": "user_id", "movieId": "item_id"})
+    # The reference takes the square of the number of films.
+    frame = frame[frame["item_id"].astype(int) < 3000]
     rec.configure(k=10)
-    rec.load(path, build=False)
+    rec.load(frame, build=False)
     random = np.random.default_rng(0)
     users, items = (pd.factorize(frame[name], sort=True)[0] for name in ("user_id", "item_id"))
     pairs = list(zip(random.choice(users, 300), random.choice(items, 300), strict=True))

@@ -53,9 +53,9 @@ def test_reads_answer_as_python_does(films, cfdb, answer):
     assert answer("bought-together", "dune", "heat") == rows(
         films.bought_together(["dune", "heat"])
     )
-    assert answer("audience", "heat") == rows(films.audience("heat"))
-    [(item, reason)] = films.because("ada", "brazil").items()
-    assert answer("because", "ada", "brazil") == [{"item_id": item, "because": reason}]
+    assert answer("audience", "solaris") == rows(films.audience("solaris"))
+    [(item, reason)] = films.because("ada", "heat").items()
+    assert answer("because", "ada", "heat") == [{"item_id": item, "because": reason}]
     assert answer("recommend-many", "ada", "--because")[0]["because"]
     films.track("ada", "dune", "purchase")
     assert answer("buy-again", "ada")[0]["item_id"] == "dune"

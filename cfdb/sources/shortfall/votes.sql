@@ -1,9 +1,13 @@
 -- How far the item's predicted rating is below the asker's usual one, past 4% of the scale. A list
 -- that is learned from likes alone would offer what many go on to rate, however lukewarm this asker is.
--- To be quick, it leaves out the neighbors, and takes the asker's vector as it was trained.
+-- To be quick, it leaves out the neighbors, and takes the asker's vector as it was trained. The factors would
+-- take an item that is newer than they are for an average one, so there its own ratings decide.
 CREATE OR REPLACE FUNCTION cfdb._shortfall_values(r cfdb._request, id text) RETURNS TABLE (via text, value float8)
 LANGUAGE sql STABLE AS $$
-    SELECT NULL, greatest((r.usual_rating - base) / (r.top - r.bottom) - 0.04, 0) FROM cfdb._base_prediction(r.predictor, id)
+    SELECT NULL, greatest((r.usual_rating - CASE
+               WHEN base >= r.usual_rating OR EXISTS (SELECT FROM cfdb._item_factors WHERE item_id = id) THEN base
+               ELSE base - coalesce(learned, 0) END) / (r.top - r.bottom) - 0.04, 0)
+    FROM cfdb._base_prediction(r.predictor, id)
 $$;
 
 CREATE OR REPLACE FUNCTION cfdb._with_predictor(r cfdb._request) RETURNS cfdb._request
