@@ -18,8 +18,8 @@ movies = movielens.drop_duplicates("movieId").dropna(subset="title")
 movies = movies.assign(title=movies["title"] + movies["year"].map(" ({:.0f})".format))
 
 with Recommender.embedded(FOLDER, schema="demo") as rec:
-    rec.load(movielens[["userId", "movieId", "rating", "timestamp"]], progress=sys.stderr.isatty())
     rec.load_items(movies[["movieId", "title", "genres"]])
+    rec.load(movielens[["userId", "movieId", "rating", "timestamp"]], progress=sys.stderr.isatty())
 
     engine = create_engine(
         embedded.start(FOLDER).replace("postgresql:", "postgresql+psycopg:"),

@@ -52,9 +52,11 @@ $$;
 CREATE OR REPLACE FUNCTION cfdb.my_buy_again(n integer DEFAULT 10, @filters@)
 RETURNS TABLE (item_id text, score float8, source text, rank integer, title text)
 LANGUAGE plpgsql STABLE ROWS 10 @definer@ @by_index@ AS $$
+DECLARE
+    o cfdb._options := @given_filters@;
 BEGIN
     RETURN QUERY SELECT list.*, (SELECT i.title FROM cfdb.items i WHERE i.item_id = list.item_id)
-                 FROM cfdb._again(cfdb._signed_in_user(), n, @given_filters@) list;
+                 FROM cfdb._page(cfdb._purchases_request(cfdb._signed_in_user(), o), n, o) list;
 END $$;
 
 CREATE OR REPLACE FUNCTION cfdb.my_predict(item_id text, method text DEFAULT 'hybrid') RETURNS float8

@@ -1,11 +1,9 @@
 """Reads the latest ratings and events, in time order."""
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from cfdb.db.connection import Link
-from cfdb.feedback.snapshot import Snapshot, positions
+from cfdb.feedback.snapshot import Snapshot, positions, split_texts
 from cfdb.numeric.log import Log
 from cfdb.numeric.ratings import Ratings
 
@@ -45,11 +43,11 @@ def read_log(link: Link, snapshot: Snapshot, scale: Ratings) -> Log | None:
         rows = link.rows(_HISTORIES, [start[0][0], snapshot.read_at])
     user_ids, item_ids, packed = zip(*rows, strict=True) if rows else [()] * 3
     del rows
-    histories = pc.split_pattern(pa.array(item_ids, pa.large_binary()), b"\0")
-    users = np.repeat(
-        positions(snapshot.user_ids, list(user_ids)), pc.list_value_length(histories).to_numpy()
+    owners, names = split_texts(item_ids)
+    users, items = (
+        positions(snapshot.user_ids, list(user_ids))[owners],
+        positions(snapshot.item_ids, names),
     )
-    items = positions(snapshot.item_ids, histories.flatten().cast(pa.large_string()))
     found = np.frombuffer(b"".join(packed), _ROW)
     kept = (items >= 0) & ~np.append(snapshot.set_aside, True)[users]
     users, items, found = users[kept].astype(np.int32), items[kept].astype(np.int32), found[kept]

@@ -1,5 +1,6 @@
 """Reads all ratings into arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -123,6 +124,12 @@ def _server_order(link: Link, ids: pa.Array) -> NDArray[np.int64]:
     if link.connection.info.parameter_status("server_encoding") == "UTF8":
         return np.asarray(pc.sort_indices(ids), np.int64)
     return np.array(link.value(_ORDER, [ids.cast(pa.large_string()).to_pylist()]), np.int64)
+
+
+def split_texts(joined: Sequence[bytes]) -> tuple[NDArray[np.int64], pa.Array]:
+    """Texts that SQL has joined with NULs: which entry each came from, and the texts."""
+    lists = pc.split_pattern(pa.array(joined, pa.large_binary()), b"\0")
+    return pc.list_parent_indices(lists).to_numpy(), lists.flatten().cast(pa.large_string())
 
 
 def positions(ids: pa.Array, wanted: list[str] | pa.Array) -> NDArray[np.int64]:

@@ -1,4 +1,4 @@
-"""The candidates of replayed cases, and their values, as ranker.sql would have found them."""
+"""The candidates of replayed cases, and their values, as candidates.sql would have found them."""
 
 from dataclasses import dataclass
 

@@ -1,3 +1,41 @@
+-- The ranker's rows. A score is exp(sum of terms) / total, so `prior` is that of
+-- an item of which nothing is known, and the terms share the rest in proportion. No rows for filler.
+CREATE OR REPLACE FUNCTION cfdb._ranker_parts(r cfdb._request, target text)
+RETURNS TABLE (kind text, via text, contribution float8) LANGUAGE plpgsql STABLE @by_index@ AS $$
+#variable_conflict use_column
+DECLARE
+    w float8[] := r.weights;
+    short record := cfdb._shortlist(r);
+    o cfdb._options := cfdb._checked_options(exclude => '{}');
+    score float8;
+BEGIN
+    o.among := ARRAY[target];
+    o.unfiltered := true;
+    score := CASE WHEN target = ANY (short.items) THEN cfdb._share(short.logits[array_position(short.items, target)], short.log_total)
+                  ELSE (cfdb._rank_the_rest(r, o, 1, short.logits[cardinality(short.logits)], short.log_total))[1].score END;
+    RETURN QUERY
+    WITH v AS MATERIALIZED (
+        SELECT *, @logit@ AS logit FROM cfdb._valued(r, w, o.among, o, true) v WHERE score IS NOT NULL
+    ), terms (kind, via, term) AS (
+        @each source in voters@
+        SELECT '@source.kind@', part.via COLLATE "C", @source.vote_share@
+        FROM v, cfdb._@source.name@_votes(r) part (item_id, via, @source.vote_names@)
+        WHERE @source.is_on@ AND part.item_id = target UNION ALL @end@
+        @each source in lookups@
+        SELECT '@source.kind@', part.via COLLATE "C", @source.lookup_share@
+        FROM v, cfdb._@source.name@_values(r, target) part (via, @source.lookup_names@) WHERE @source.is_on@
+        @between@ UNION ALL @end@
+    ), shares AS (
+        SELECT logit, cfdb._share(0, short.log_total) AS prior, cfdb._share(logit, short.log_total) AS unmoved FROM v
+    )
+    SELECT CASE WHEN is_tag THEN 'tag' ELSE kind END, CASE WHEN is_tag THEN substr(via, 2) ELSE via END,
+           term * CASE WHEN abs(logit) < 1e-6 THEN prior ELSE (unmoved - prior) / logit END
+    FROM terms, shares, coalesce(kind = 'text' AND via LIKE '#%', false) is_tag WHERE term <> 0
+    UNION ALL SELECT 'prior', NULL, prior FROM shares
+    UNION ALL SELECT CASE WHEN score > unmoved THEN 'new' ELSE 'clip' END, NULL, score - unmoved
+    FROM shares WHERE abs(score - unmoved) > 1e-8 * score;
+END $$;
+
 -- The rows that add up to an item's score in `recommend` or, by rating, to `predict`. Other users
 -- are named only with `neighbors`; otherwise their votes are one row. Boosts depend on the rest
 -- of the list, so it takes the list's options.

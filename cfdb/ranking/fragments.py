@@ -1,4 +1,4 @@
-"""The parts of ranker.sql that are written out for each source and value."""
+"""The parts of the ranker's SQL that are written out for each source and value."""
 
 from dataclasses import dataclass
 

@@ -24,8 +24,9 @@ BEGIN
     RETURN QUERY SELECT * FROM cfdb._page(cfdb._basket_request(cfdb._items(item_ids, 'item_ids'), o, 'together'), n, o);
 END $$;
 
-CREATE OR REPLACE FUNCTION cfdb._again(asker text, n integer, o cfdb._options)
-RETURNS TABLE (item_id text, score float8, source text, rank integer) LANGUAGE plpgsql STABLE ROWS 10 AS $$
+-- It holds no history, since the source of purchases reads a longer one.
+CREATE OR REPLACE FUNCTION cfdb._purchases_request(asker text, o cfdb._options)
+RETURNS cfdb._request LANGUAGE plpgsql STABLE AS $$
 DECLARE
     r cfdb._request := cfdb._request_of(asker, o);
 BEGIN
@@ -34,15 +35,17 @@ BEGIN
     r.warm := true;
     r.times := ARRAY(SELECT date_part('epoch', happened_at) FROM cfdb.events WHERE user_id = asker ORDER BY happened_at DESC LIMIT 1);
     r.now := greatest(r.now, least(r.times[1], date_part('epoch', clock_timestamp())));
-    RETURN QUERY SELECT * FROM cfdb._page(r, n, o);
+    RETURN r;
 END $$;
 
 -- The user's own purchases, likeliest first.
 CREATE OR REPLACE FUNCTION cfdb.buy_again(user_id text, n integer DEFAULT 10, @filters@)
 RETURNS TABLE (item_id text, score float8, source text, rank integer)
 LANGUAGE plpgsql STABLE ROWS 10 @definer@ @by_index@ AS $$
+DECLARE
+    o cfdb._options := @given_filters@;
 BEGIN
-    RETURN QUERY SELECT * FROM cfdb._again(cfdb._checked_id(user_id, 'user_id'), n, @given_filters@);
+    RETURN QUERY SELECT * FROM cfdb._page(cfdb._purchases_request(cfdb._checked_id(user_id, 'user_id'), o), n, o);
 END $$;
 
 CREATE OR REPLACE FUNCTION cfdb._similar(id text, n integer, o cfdb._options)

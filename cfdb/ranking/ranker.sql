@@ -1,5 +1,5 @@
--- The ranker of `hybrid`. fragments.py writes out what depends on the sources, and candidates.py and
--- train.py do the same on arrays, to learn the weights.
+-- The ranker of `hybrid`. fragments.py writes out what depends on the sources, and ranker.py learns
+-- the weights.
 
 -- Switches the sources on, and gives each value its numbers for this asker: 1 / scale, the weights of
 -- the three parts of _term, and its weight in picking candidates.
@@ -56,44 +56,6 @@ CREATE OR REPLACE FUNCTION cfdb._term(
 ) RETURNS float8 LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN value <> 0 THEN CASE WHEN is_own THEN plain + for_own ELSE plain END * asinh(value * inverse_scale)
                                      + sharp * asinh(20 * value * inverse_scale) END
-$$;
-
--- Each source's summed votes for each item, and what they add to a rough score.
-CREATE OR REPLACE FUNCTION cfdb._voted(r cfdb._request, w float8[])
-RETURNS TABLE (item_id text, source integer, promise float8, votes float8[]) LANGUAGE sql STABLE AS $$
-    @each source in voters@
-    SELECT item_id COLLATE "C", @source.number@, @source.promise@, ARRAY[@source.vote_sums@]
-    FROM cfdb._@source.name@_votes(r) vote (item_id, via, @source.vote_names@)
-    WHERE @source.is_on@ GROUP BY 1
-    @between@ UNION ALL @end@
-$$;
-
--- All values of the candidates: those `named`, and the 60 others that promise most. If `is_filtered`, they
--- are of every item that has a vote or is named, and passes the filters.
-CREATE OR REPLACE FUNCTION cfdb._valued(r cfdb._request, w float8[], named text[], o cfdb._options, is_filtered boolean)
-RETURNS TABLE (item_id text, promise float8 @each value in values@, @value.name@ float8 @end@)
-LANGUAGE sql STABLE AS $$
-    WITH voted AS MATERIALIZED (
-        SELECT * FROM cfdb._voted(r, w) WHERE NOT is_filtered OR (o.passing ? item_id) IS NOT FALSE
-    ), chosen AS MATERIALIZED (
-        (SELECT item_id FROM (SELECT item_id, sum(promise) AS promise FROM voted WHERE NOT is_filtered GROUP BY item_id) rough
-         WHERE CASE WHEN promise > 0 THEN item_id NOT IN (SELECT unnest(named || r.items || r.hidden)) END
-         ORDER BY promise DESC, item_id LIMIT 60)
-        UNION ALL SELECT unnest(named) WHERE NOT is_filtered
-        UNION ALL
-        SELECT item_id FROM (SELECT item_id FROM voted WHERE is_filtered UNION SELECT unnest(named) WHERE is_filtered) known
-        WHERE CASE WHEN item_id NOT IN (SELECT unnest(o.exclude)) AND (o.among IS NULL OR item_id IN (SELECT unnest(o.among)))
-                   THEN EXISTS (SELECT FROM cfdb._is_offered(known.item_id, o) OFFSET 0) END
-    )
-    SELECT item_id, promise @each value in values@, @value.name@ @end@
-    FROM (SELECT item_id, sum(promise) AS promise, @pivoted_votes@
-          FROM (SELECT * FROM voted WHERE (item_id IN (TABLE chosen)) IS TRUE
-                UNION ALL SELECT item_id, 0, 0, NULL FROM chosen) parts
-          GROUP BY item_id) candidate
-    @each source in lookups@
-    CROSS JOIN LATERAL (SELECT @source.lookup_sums@ FROM cfdb._@source.name@_values(r, item_id) part (via, @source.lookup_names@)
-                        WHERE @source.is_on@) @source.name@_values @end@
-    OFFSET 0
 $$;
 
 -- The best 50 candidates, which no filter changes, and the logarithm of the sum that makes scores
@@ -188,42 +150,4 @@ BEGIN
         best := best || cfdb._rank_by_votes(r, o, size - cardinality(best));
     END IF;
     RETURN best;
-END $$;
-
--- The rows that add up to an item's score. A score is exp(sum of terms) / total, so `prior` is that of
--- an item of which nothing is known, and the terms share the rest in proportion. No rows for filler.
-CREATE OR REPLACE FUNCTION cfdb._ranker_parts(r cfdb._request, target text)
-RETURNS TABLE (kind text, via text, contribution float8) LANGUAGE plpgsql STABLE @by_index@ AS $$
-#variable_conflict use_column
-DECLARE
-    w float8[] := r.weights;
-    short record := cfdb._shortlist(r);
-    o cfdb._options := cfdb._checked_options(exclude => '{}');
-    score float8;
-BEGIN
-    o.among := ARRAY[target];
-    o.unfiltered := true;
-    score := CASE WHEN target = ANY (short.items) THEN cfdb._share(short.logits[array_position(short.items, target)], short.log_total)
-                  ELSE (cfdb._rank_the_rest(r, o, 1, short.logits[cardinality(short.logits)], short.log_total))[1].score END;
-    RETURN QUERY
-    WITH v AS MATERIALIZED (
-        SELECT *, @logit@ AS logit FROM cfdb._valued(r, w, o.among, o, true) v WHERE score IS NOT NULL
-    ), terms (kind, via, term) AS (
-        @each source in voters@
-        SELECT '@source.kind@', part.via COLLATE "C", @source.vote_share@
-        FROM v, cfdb._@source.name@_votes(r) part (item_id, via, @source.vote_names@)
-        WHERE @source.is_on@ AND part.item_id = target UNION ALL @end@
-        @each source in lookups@
-        SELECT '@source.kind@', part.via COLLATE "C", @source.lookup_share@
-        FROM v, cfdb._@source.name@_values(r, target) part (via, @source.lookup_names@) WHERE @source.is_on@
-        @between@ UNION ALL @end@
-    ), shares AS (
-        SELECT logit, cfdb._share(0, short.log_total) AS prior, cfdb._share(logit, short.log_total) AS unmoved FROM v
-    )
-    SELECT CASE WHEN is_tag THEN 'tag' ELSE kind END, CASE WHEN is_tag THEN substr(via, 2) ELSE via END,
-           term * CASE WHEN abs(logit) < 1e-6 THEN prior ELSE (unmoved - prior) / logit END
-    FROM terms, shares, coalesce(kind = 'text' AND via LIKE '#%', false) is_tag WHERE term <> 0
-    UNION ALL SELECT 'prior', NULL, prior FROM shares
-    UNION ALL SELECT CASE WHEN score > unmoved THEN 'new' ELSE 'clip' END, NULL, score - unmoved
-    FROM shares WHERE abs(score - unmoved) > 1e-8 * score;
 END $$;

@@ -17,6 +17,7 @@ CREATE TYPE cfdb._request AS (
     visits float8[],         -- the item's events, each counting 0.95 of the next
     seen text[],             -- the items that it hides
     hidden text[],           -- the same, unless include_seen is on
+    has_visit boolean,       -- whether the caller gave `recent`
     with_repeats boolean,    -- include_seen
     cut_short boolean,       -- whether it hides more than those
     fades float8[],          -- each rating's weight under half_life; null for all 1
@@ -86,6 +87,7 @@ BEGIN
     r.ratings := '{}';
     r.seen := '{}';
     r.hidden := '{}';
+    r.has_visit := coalesce(o.recent <> '{}', false);
     r.cut_short := false;
     r.warm := false;
     -- Liking is 1 at the top of the scale and 0 a quarter of the way up.
@@ -113,7 +115,7 @@ DECLARE
     nearest record;
 BEGIN
     -- Two made-up histories can differ by one neighbor, whose ratings the two lists would give away.
-    IF r.items <> '{}' AND (r.user_id IS NOT NULL OR cfdb._may_read_ratings()) THEN
+    IF r.items <> '{}' AND (r.user_id IS NOT NULL AND NOT r.has_visit OR cfdb._may_read_ratings()) THEN
         nearest := cfdb._current_user_neighbors(r.user_id, r.items, r.ratings, r.k,
                                               CASE r.method WHEN 'hybrid' THEN 5000::float8 ELSE 'Infinity' END, 1e6);
         IF cfdb._may_read_ratings() OR cfdb._is_crowd(nearest.similarities) THEN

@@ -100,6 +100,30 @@ def test_neighbors_who_are_a_crowd_serve_every_level_alike(rec, reader):
     rec.rate_many(some_ratings(users=60))
     rec.refresh()
     assert reader.recommend("u1", method="user") == rec.recommend("u1", method="user")
+    made_up = {"user": "nobody", "recent": ["i1", "i2"], "method": "user"}
+    assert (rec.recommend(**made_up)[0].source, reader.recommend(**made_up)[0].source) == (
+        "user",
+        "baseline",
+    )
+
+
+def test_lists_that_show_a_history_need_the_write_level(rec, reader, browser):
+    rec.track_many([("ada", name, "purchase", 1, None, 1) for name in ("tea", "pot")])
+    assert reader.bought_together("tea") == rec.bought_together("tea") != []
+    for call in (
+        lambda: reader.buy_again("ada"),
+        lambda: reader.audience("tea"),
+        lambda: reader.because("ada", "pot"),
+        lambda: reader.recommend_many(["ada"], because=True),
+    ):
+        with pytest.raises(NotPermitted):
+            call()
+    assert browser("ada", "SELECT item_id FROM cfdb.my_buy_again() ORDER BY 1") == [
+        ("pot",),
+        ("tea",),
+    ]
+    assert browser("bob", "SELECT item_id FROM cfdb.my_buy_again()") == []
+    assert browser("bob", "SELECT item_id FROM cfdb.my_bought_together('{tea}', 1)") == [("pot",)]
 
 
 def test_a_history_cannot_be_read_from_what_a_long_list_lacks(rec, reader):

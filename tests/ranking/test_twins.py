@@ -1,5 +1,7 @@
 """The ranker is trained on the values that SQL serves."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,9 +13,11 @@ from cfdb.numeric.cases import cases_at
 from cfdb.numeric.log import pair_keys
 from cfdb.numeric.matrices import cells
 from cfdb.numeric.replay import Replay
+from cfdb.ranking import lessons
 from cfdb.ranking.candidates import find_candidates
 from cfdb.ranking.ranker import Ranker
 from cfdb.schema.settings import read_settings
+from cfdb.sources.baskets.reading import past_baskets, read_baskets
 from cfdb.sources.linear.train import past_model
 from cfdb.sources.linear.validation import LinearModel
 from cfdb.sources.neighbors.replay import past_lists
@@ -37,6 +41,12 @@ def trained(shop):
 def stored_links(shop, ids, query):
     rows, columns, values = zip(*shop.sql(query), strict=True)
     return cells(np.array(values), ids.get_indexer(rows), ids.get_indexer(columns), (len(ids),) * 2)
+
+
+def served_values(shop, query, asker, items):
+    names = ["item_id", "promise", *(value.name for value in VALUES)]
+    rows = pd.DataFrame(shop.sql(query, [asker, list(items)]), columns=names)
+    return rows.set_index("item_id").astype(float).fillna(0)
 
 
 def replayed_now(shop, built):
@@ -95,9 +105,7 @@ def test_sql_and_the_replay_give_the_same_values_and_logits(site):
     for user in [*later["user_id"].unique()[-15:], *users[:15]]:
         part = slice(*found.cells.indptr[users.index(user) :][:2])
         items = ids[found.cells.indices[part]]
-        names = ["item_id", "promise", *(value.name for value in VALUES)]
-        served = pd.DataFrame(shop.sql(SERVED, [user, list(items)]), columns=names)
-        served = served.set_index("item_id").loc[items].astype(float).fillna(0)
+        served = served_values(shop, SERVED, user, items).loc[items]
         for value, numbers in found.values.items():
             assert served[value.name].to_numpy() == pytest.approx(
                 numbers[part], rel=0.02, abs=2e-4
@@ -118,3 +126,38 @@ def test_sql_and_the_replay_give_the_same_values_and_logits(site):
         "below_mean",
         *("given", "fame", "shortfall", "shelf_text"),
     }
+
+
+AGAIN = """
+    SELECT v.* FROM cfdb._checked_options(exclude => '{}') o,
+        cfdb._with_ranker(cfdb._purchases_request(%s, o)) r, cfdb._valued(r, r.weights, %s, o, true) v"""
+TOGETHER = """
+    SELECT v.* FROM cfdb._checked_options(exclude => '{}') o,
+        cfdb._with_ranker(cfdb._basket_request(%s, o, 'together')) r,
+        cfdb._valued(r, r.weights, %s, o, true) v"""
+
+
+@pytest.mark.parametrize("name", ["again", "together"])
+def test_so_they_do_for_the_lists_of_a_shop(site, name):
+    training, ids = replayed_now(site, trained(site))
+    past, baskets = training.replay, training.once(read_baskets)
+    training._results[past_baskets] = baskets
+    if name == "again":
+        cases = replace(past.cases, seen=csr_array(past.cases.seen.shape, dtype=np.float32))
+        askers, query = training.snapshot.user_ids.to_pylist(), AGAIN
+    else:
+        cases = lessons._carts(past, baskets, len(baskets.times) - 20)
+        askers, query = [list(ids[row.indices]) for row in cases.seen], TOGETHER
+    found, compared = find_candidates(training, past, cases, name), set()
+    for case, asker in enumerate(askers[:40]):
+        part = slice(*found.cells.indptr[case:][:2])
+        items = ids[found.cells.indices[part]]
+        served = served_values(site, query, asker, items)
+        kept = items.isin(served.index)  # SQL leaves out what was bought and then disliked.
+        for value, numbers in found.values.items():
+            if value.is_learned:
+                expected = pytest.approx(numbers[part][kept], rel=0.02, abs=2e-3)
+                assert served.loc[items[kept], value.name].to_numpy() == expected, (asker, value)
+                compared |= {value.name} if numbers[part][kept].any() else set()
+    own = {"again": "purchases", "together": "baskets"}[name]
+    assert compared > {value.name for each in SOURCES if each.name == own for value in each.values}

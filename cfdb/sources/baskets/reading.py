@@ -3,11 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from cfdb.feedback.snapshot import positions
+from cfdb.feedback.snapshot import positions, split_texts
 from cfdb.numeric.log import Log
 from cfdb.numeric.matrices import Floats, cells, marks
 from cfdb.sources.follows.steps import FOLLOWS
@@ -45,9 +43,8 @@ def read_baskets(training: Training) -> Baskets | None:
     if not rows:
         return _visits(training.timed.log) if training.timed else None
     times, joined = zip(*rows, strict=True)
-    lists = pc.split_pattern(pa.array(joined, pa.large_binary()), b"\0")
-    owners = np.repeat(np.arange(len(rows)), pc.list_value_length(lists).to_numpy())
-    items = positions(training.item_ids, lists.flatten().cast(pa.large_string()))
+    owners, names = split_texts(joined)
+    items = positions(training.item_ids, names)
     known, shape = items >= 0, (len(rows), len(training.item_ids))
     return Baskets(
         marks(cells(np.ones(known.sum()), owners[known], items[known], shape)), np.array(times)

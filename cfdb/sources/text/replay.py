@@ -1,9 +1,8 @@
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from cfdb.feedback.snapshot import positions
+from cfdb.feedback.snapshot import positions, split_texts
 from cfdb.numeric.cases import Cases
 from cfdb.numeric.matrices import cells, with_values
 from cfdb.numeric.products import dots_at, top_of_product, top_of_rows
@@ -22,11 +21,9 @@ def _index(training: Training) -> tuple[csr_array, csr_array] | None:
         if not (rows := training.link.rows(_VECTORS)):
             return None
     ids, joined, weights = zip(*rows, strict=True)
-    lists = pc.split_pattern(pa.array(joined, pa.large_binary()), b"\0")
-    items = np.repeat(
-        positions(training.item_ids, list(ids)), pc.list_value_length(lists).to_numpy()
-    )
-    terms = pc.rank(lists.flatten(), tiebreaker="dense").to_numpy() - 1
+    owners, names = split_texts(joined)
+    items = positions(training.item_ids, list(ids))[owners]
+    terms = pc.rank(names, tiebreaker="dense").to_numpy() - 1
     values, known = np.frombuffer(b"".join(weights), ">f4"), items >= 0
     vectors = cells(
         values[known], items[known], terms[known], (len(training.item_ids), int(terms.max()) + 1)
