@@ -59,10 +59,11 @@ DECLARE
 BEGIN
     INSERT INTO cfdb._arrivals
     SELECT item_id, weights, targets
-    FROM (SELECT item_id FROM cfdb.items item
-          WHERE created_at > latest - interval '30 days' AND (however_late OR created_at < latest + interval '30 days')
-            AND (item_id IN (SELECT unnest(ids))) IS TRUE AND cfdb._has_little_feedback(item_id)
-          ORDER BY created_at DESC, item_id LIMIT 50) newest,
+    FROM (SELECT item_id FROM (
+              SELECT item_id FROM (SELECT item_id, created_at FROM cfdb.items WHERE item_id = ANY (ids) OFFSET 0) changed
+              WHERE created_at > latest - interval '30 days' AND (however_late OR created_at < latest + interval '30 days')
+              ORDER BY created_at DESC, item_id OFFSET 0) young
+          WHERE cfdb._has_little_feedback(item_id) LIMIT 50) newest,
          LATERAL (SELECT array_agg(cosine), array_agg(alike.item_id) FROM cfdb._alike_in_text(newest.item_id, 20) alike
                   WHERE cosine >= 0.5 HAVING count(*) > 0) found (weights, targets);
     DELETE FROM cfdb._arrivals WHERE item_id IN (
