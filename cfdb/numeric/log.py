@@ -59,11 +59,14 @@ class Log:
     @cached_property
     def moments(self) -> Rows:
         """For each place, the first place of its moment."""
-        users, times, tied = (each[self.by_user] for each in (self.users, self.times, self.is_tied))
-        joins = np.append(
-            False, (users[1:] == users[:-1]) & (times[1:] == times[:-1]) & tied[1:] & tied[:-1]
+        return self.moments_if(self.is_tied)
+
+    def moments_if(self, is_tied: Flags) -> Rows:
+        users, times, tied = (each[self.by_user] for each in (self.users, self.times, is_tied))
+        joins = (users[1:] == users[:-1]) & (times[1:] == times[:-1]) & tied[1:] & tied[:-1]
+        return np.maximum.accumulate(
+            np.where(np.append(False, joins)[: len(self)], 0, np.arange(len(self)))
         )
-        return np.maximum.accumulate(np.where(joins[: len(self)], 0, np.arange(len(self))))
 
     @cached_property
     def is_like(self) -> Flags:
@@ -78,16 +81,23 @@ class Log:
     @cached_property
     def is_first(self) -> Flags:
         """Whether a row is the first of its user and item."""
-        if not self.is_event.any():
-            return np.ones(len(self), bool)
-        found = np.zeros(len(self), bool)
-        found[self.by_user[np.unique(self.pairs[self.by_user], return_index=True)[1]]] = True
-        return found
+        return self._first_of_pair(np.ones(len(self), bool))
+
+    @cached_property
+    def is_new_like(self) -> Flags:
+        """Whether a user first likes an item there."""
+        return self.is_first if self.is_like.all() else self._first_of_pair(self.is_like)
 
     @cached_property
     def new_likes(self) -> Rows:
-        """The rows at which a user first likes an item."""
-        return np.flatnonzero(self.is_first & self.is_like)
+        return np.flatnonzero(self.is_new_like)
+
+    def _first_of_pair(self, among: Flags) -> Flags:
+        if not self.is_event.any():
+            return among
+        rows, found = self.by_user[among[self.by_user]], np.zeros(len(self), bool)
+        found[rows[np.unique(self.pairs[rows], return_index=True)[1]]] = True
+        return found
 
 
 def pair_keys(users: Indices, items: Indices, shape: tuple[int, int]) -> Rows:

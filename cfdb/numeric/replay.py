@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, vstack
 
 from cfdb.numeric.cases import Cases, cases_at
 from cfdb.numeric.log import Flags, Log, Rows, pair_keys
-from cfdb.numeric.matrices import Floats, cells, marks, ranges
+from cfdb.numeric.matrices import Floats, cells, marks, ranges, with_values
 from cfdb.numeric.ratings import Ratings
 from cfdb.numeric.trial import Trial, hold_out
 
@@ -22,6 +22,10 @@ class ReplayConfig(NamedTuple):
     cases: int = 4000  # Cost cap.
     absent_cases: int = 3000  # Cost cap.
     cases_per_user: int = 20  # Guard: no one account shapes the weights.
+    # Chosen: events of one time may be one order, or a day's. A request comes between them in one of
+    # this many such groups.
+    split_ties: int = 8
+    heaviest_answer: float = 4  # Guard: against one account's many events on an item.
     away_after: float = 0.05  # Chosen: in spans.
     longest_silence: float = 0.002  # Chosen: in spans, as in sources/hot/votes.sql.
 
@@ -82,12 +86,15 @@ def cut_and_clock(log: Log) -> tuple[int, Clock] | None:
     """Where the replay starts. None if the times are not usable, as when nearly all are that of one load,
     or the latest users each came with their whole history."""
     size = len(log)
-    start = int(size * (1 - np.clip(2 * REPLAY.cases / max(size, 1), *REPLAY.stretch)))
     if size < 10:
         return None
-    cut = int(np.searchsorted(log.times, log.times[start]))
-    if cut < size / 2:
-        cut = int(np.searchsorted(log.times, log.times[start], "right"))
+    # One account's burst must not pass for the pace of the whole site.
+    lately = np.bincount(log.users[int(0.8 * size) :], minlength=log.scale.shape[0])
+    is_ordinary = (lately <= max(100, 0.02 * size))[log.users]
+    pace = log.times[is_ordinary] if is_ordinary.mean() > 0.3 else log.times
+    start = pace[int(len(pace) * (1 - np.clip(2 * REPLAY.cases / len(pace), *REPLAY.stretch)))]
+    is_one_load = np.searchsorted(pace, start) < len(pace) / 2
+    cut = int(np.searchsorted(log.times, start, "right" if is_one_load else "left"))
     if size - cut < min(1000, 0.03 * size):
         return None
     places = np.flatnonzero((log.by_user >= cut) & (log.moments == np.arange(size)))
@@ -100,7 +107,7 @@ def cut_and_clock(log: Log) -> tuple[int, Clock] | None:
     ):
         return None
     # The median is not moved by one long silence.
-    durations = np.diff(log.times[np.linspace(0.8 * size, size - 1, 6).astype(int)])
+    durations = np.diff(pace[np.linspace(0.8 * len(pace), len(pace) - 1, 6).astype(int)])
     return cut, Clock(25 * float(np.median(durations) or durations.mean() or np.ptp(times)))
 
 
@@ -126,19 +133,23 @@ def replay_in_time(ratings: Ratings, log: Log, cut: int, clock: Clock) -> Replay
     log, cut = log.take(is_kept), cut - len(places)
 
     places = np.flatnonzero((log.by_user >= cut) & log.is_like[log.by_user])
-    starts = np.unique(log.moments[places])
+    is_tied = log.is_tied | (
+        hash_array(keys[log.users] ^ log.times.view(np.uint64)) % REPLAY.split_ties > 0
+    )
+    moments = log.moments_if(is_tied)
+    starts = np.unique(moments[places])
     users = log.users[log.by_user[starts]]
     order = np.argsort(
         hash_array(keys[users] + (starts - log.first_places[users]).astype(np.uint64))
     )
     turns = pd.Series(order).groupby(users[order]).cumcount().to_numpy()
     starts = np.sort(starts[order[turns < REPLAY.cases_per_user][: REPLAY.cases]])
-    places = places[np.isin(log.moments[places], starts)]
+    places = places[np.isin(moments[places], starts)]
     answers = _answers(
-        log, np.searchsorted(starts, log.moments[places]), log.by_user[places], len(starts)
+        log, np.searchsorted(starts, moments[places]), log.by_user[places], len(starts)
     )
     rows = log.by_user[starts]
-    upto = np.where(log.is_tied[rows], np.searchsorted(log.times, log.times[rows]), rows)
+    upto = np.where(is_tied[rows], np.searchsorted(log.times, log.times[rows]), rows)
     cases = cases_at(
         log,
         np.append(log.users[rows], absent).astype(np.int32),
@@ -155,7 +166,8 @@ def _answers(log: Log, owners: Rows, rows: Rows, count: int) -> csr_array:
     values = log.values[rows].astype(float)
     stars = 1 if log.scale.implicit else log.scale.likings_of(values)
     weights = np.where(log.is_event[rows], np.log1p(np.abs(values)), stars)
-    return cells(weights, owners, log.items[rows], (count, log.scale.shape[1]))
+    answers = cells(weights, owners, log.items[rows], (count, log.scale.shape[1]))
+    return with_values(answers, np.minimum(answers.data, REPLAY.heaviest_answer))
 
 
 def replay_at_random(ratings: Ratings) -> Replay | None:

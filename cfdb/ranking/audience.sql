@@ -12,14 +12,16 @@ BEGIN
     o.unfiltered := true;  -- Whoever liked what is no longer sold may want its successor.
     RETURN QUERY
     WITH voted AS MATERIALIZED (
-        SELECT user_id, sum(similarity * coalesce(liking, cfdb._liking(rating, r.implicit, r.neutral, r.slope))) AS votes
+        SELECT user_id, sum(similarity * coalesce(liking, cfdb._liking(rating, r.implicit, r.neutral, r.slope))) AS votes,
+               max(rated_at) AS rated_at
         FROM cfdb._similar(target, 30, o),
-             LATERAL (SELECT * FROM cfdb._strengths WHERE item_id = neighbor_id LIMIT 10000) fan
+             LATERAL (SELECT user_id, rating, NULL::float8 AS liking, rated_at FROM cfdb.ratings WHERE item_id = neighbor_id
+                      UNION ALL SELECT user_id, rating, liking, NULL FROM cfdb._implied_ratings WHERE item_id = neighbor_id
+                      LIMIT 10000) fan
         GROUP BY user_id
     ), likeliest AS (
-        SELECT user_id, cfdb._rounded(votes / (1 + coalesce(greatest(r.now - (
-                   SELECT date_part('epoch', happened_at) FROM cfdb.events WHERE user_id = best.user_id
-                   ORDER BY happened_at DESC LIMIT 1), 0) / (0.1 * r.span), 0))) AS score
+        SELECT user_id, cfdb._rounded(votes / (1 + coalesce(greatest(r.now - date_part('epoch', greatest(rated_at, (
+                   SELECT happened_at FROM cfdb.events WHERE user_id = best.user_id ORDER BY happened_at DESC LIMIT 1))), 0) / (0.1 * r.span), 0))) AS score
         FROM (SELECT * FROM voted
               WHERE votes > 0 AND user_id NOT IN (
                   SELECT user_id FROM cfdb._set_aside UNION ALL SELECT id FROM cfdb._deleted_users

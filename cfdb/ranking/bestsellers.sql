@@ -1,5 +1,6 @@
 -- Items by how many users had an event of a kind on them in the latest days; with no kind, by how many
--- liked them. A guest's basket counts as one user, and a purchase that was returned as none.
+-- liked them. A guest's basket counts as one user, and a purchase that was returned as none. A count of one
+-- would show one person's order to a role that may not read it.
 CREATE OR REPLACE FUNCTION cfdb._bestsellers(r cfdb._request, wanted text, days float8) RETURNS cfdb._ranked[]
 LANGUAGE plpgsql STABLE SET work_mem = '64MB' AS $$
 DECLARE
@@ -28,5 +29,5 @@ BEGIN
                         GROUP BY 1, 2) pairs) verdicts
               GROUP BY who, item_id HAVING bool_and(liked)) fans
         WHERE who NOT IN (SELECT user_id FROM cfdb._set_aside)
-        GROUP BY item_id ORDER BY count(*) DESC, item_id);
+        GROUP BY item_id HAVING count(*) > (SELECT CASE WHEN cfdb._may_read_ratings() THEN 0 ELSE 1 END) ORDER BY count(*) DESC, item_id);
 END $$;

@@ -109,6 +109,7 @@ def test_neighbors_who_are_a_crowd_serve_every_level_alike(rec, reader):
 
 def test_lists_that_show_a_history_need_the_write_level(rec, reader, browser):
     rec.track_many([("ada", name, "purchase", 1, None, 1) for name in ("tea", "pot")])
+    assert (len(rec.trending(kind="purchase")), reader.trending(kind="purchase")) == (2, [])
     assert reader.bought_together("tea") == rec.bought_together("tea") != []
     for call in (
         lambda: reader.buy_again("ada"),

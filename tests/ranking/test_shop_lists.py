@@ -58,6 +58,13 @@ def test_variants_of_the_cart_leave_room_for_complements(rec):
     assert "tea" in ids(rec.bought_together("mug0", 6))
 
 
+def test_one_buyer_cannot_lead_it(rec):
+    honest = [(f"u{k}", 0, ["tent", "pegs"]) for k in range(9)]
+    buy(rec, honest + [("bot", 0, ["tent", "junk"])] * 100)
+    rec.build()
+    assert ids(rec.bought_together("tent", 1)) == ["pegs"]
+
+
 def test_without_baskets_it_takes_what_came_close_together_in_time(rec):
     hours = [
         (f"u{k % 9}", name, 24 * k + hour)
@@ -85,6 +92,8 @@ def test_milk_comes_back_and_a_kettle_does_not(rec):
     assert milk.score > 5 * others[0].score
     rec.dismiss("ada", "milk")
     rec.rate("ada", "hat", 1)
+    rec.track("u1", "milk", "dislike")
+    assert ids(rec.buy_again("u1")) == ["kettle"]
     assert ids(rec.buy_again("ada")) == ["kettle"]
     assert rec.buy_again("stranger") == []
 
@@ -152,6 +161,14 @@ def test_an_audience_likes_what_is_similar_and_lacks_the_item(site):
     rec.dismiss(dismissed, wanted)
     rec.forget(forgotten)
     assert not {bought, dismissed, forgotten} & {row.user_id for row in rec.audience(wanted, 1000)}
+
+
+def test_raters_who_have_long_been_silent_come_last_in_an_audience(site):
+    rec = site.rec
+    for user, at in [("gone", "2020-01-01"), ("here", "2024-01-29")]:
+        rec.rate_many([(user, item(number), 5, at) for number in (1, 2, 3)])
+    found = dict(rec.audience(item(0), 1000))
+    assert found["here"] > 3 * found["gone"]
 
 
 def test_a_reason_is_the_history_item_that_explain_weighs_most(site):

@@ -198,3 +198,24 @@ def test_the_softmax_recovers_the_weights_that_made_the_choices():
     given = features.reshape(-1, 3), offsets.ravel(), np.arange(3001) * 8, chosen
     assert fit_softmax(*given, np.zeros(3), np.ones(3)) == pytest.approx(truth, abs=0.1)
     assert fit_softmax(*given, np.ones(3), np.full(3, 1e8)) == pytest.approx(1, abs=0.01)
+
+
+def test_one_accounts_burst_does_not_set_the_pace():
+    log = random_log([*range(0, 4_000_000, 1000), *range(4_000_000, 4_001_000)], users=400)
+    log.users[4000:] = 0
+    cut, clock = cut_and_clock(log)
+    assert cut < 3600 and clock.span == pytest.approx(4e6, rel=0.05)
+
+
+def test_a_first_event_that_weighs_nothing_does_not_hide_the_like_after_it():
+    log = random_log(range(3))
+    log.users[:], log.items[:], log.values[0] = 0, 0, 0
+    assert log.new_likes.tolist() == [1]
+
+
+def test_one_view_makes_nothing_a_strangers_candidate_whatever_the_weights(site):
+    site.sql("UPDATE cfdb._ranker SET weights = '{-3,0,0,0,0,0}' WHERE value = 'popularity'")
+    site.rec.track("one", "junk", at=minutes(1))
+    for _ in ("before the fold", "after it"):
+        assert "junk" not in ids(site.rec.recommend("stranger", 30))
+        site.sql("SELECT cfdb.refresh(0)")

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from cfdb.numeric.matrices import Floats, identity
+from cfdb.numeric.matrices import Floats, identity, rows_of, with_values
 from cfdb.numeric.products import top_of_product
 from cfdb.sources.baskets.reading import Baskets, read_baskets
 from cfdb.sources.training import Store, Training
 
 _COMPANIONS = 100  # Cost cap.
+_MOST_OF_ONE_BUYER = 3  # Guard: all of a buyer's baskets with an item count as at most this many.
 _HALF_LIFE = 0.15  # Chosen: as a share of all baskets.
 
 
@@ -19,9 +20,17 @@ def companions(baskets: Baskets) -> list[csr_array]:
     """For each way of weighing baskets, the share of an item's baskets that hold each other item. Two
     baskets are added to each item, so that one says little."""
     contents = baskets.contents
+    pairs = (
+        np.unique(baskets.buyers, return_inverse=True)[1][rows_of(contents)] * contents.shape[1]
+        + contents.indices
+    )
+    _, pair, times = np.unique(pairs, return_inverse=True, return_counts=True)
+    voices = with_values(
+        contents, np.minimum(1, _MOST_OF_ONE_BUYER / times[pair]).astype(np.float32)
+    )
 
     def shares(weights: Floats) -> csr_array:
-        weighed = (diags_array((weights / weights.mean()).astype(np.float32)) @ contents).T.tocsr()
+        weighed = (diags_array((weights / weights.mean()).astype(np.float32)) @ voices).T.tocsr()
         counts = top_of_product(weighed, contents, _COMPANIONS, identity(contents.shape[1]))
         return csr_array(diags_array(1 / (weighed.sum(axis=1) + 2)) @ counts)
 

@@ -38,7 +38,7 @@ class Links(NamedTuple):
 def steps(log: Log, reach: int, since: int = 0) -> Iterator[tuple[Rows, Rows, Singles]]:
     """For each distance: the rows that first likes came after, those likes, and the steps' weights."""
     order = log.by_user
-    places = np.flatnonzero((log.is_first & log.is_like)[order] & (order >= since))
+    places = np.flatnonzero(log.is_new_like[order] & (order >= since))
     rows = order[places]
     earlier = places - log.first_places[log.users[rows]]
     for distance in range(1, reach + 1):

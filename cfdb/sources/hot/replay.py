@@ -28,7 +28,7 @@ def replay(training: Training, past: Replay, cases: Cases) -> Replayed | None:
         values = fast * shared, medium * shared, slow, shared / (1 + ages / 0.002)
         return [each.astype(np.float32) for each in values]
 
-    proposals = heats[0].top(np.full(len(cases), 20)) + heats[-1].top(
-        np.where(cases.is_warm, 20, 50)
-    )
-    return Replayed(proposals=proposals, look_up=look_up)
+    top = heats[0].top(np.full(len(cases), 20)) + heats[-1].top(np.where(cases.is_warm, 20, 50))
+    top.data *= look_up(top)[2] > 1.001
+    top.eliminate_zeros()
+    return Replayed(proposals=top, look_up=look_up)

@@ -55,9 +55,13 @@ END $$;
 
 CREATE OR REPLACE FUNCTION cfdb._hot_proposals(r cfdb._request) RETURNS TABLE (item_id text)
 LANGUAGE sql STABLE AS $$
-    (SELECT item_id FROM cfdb._item_heat ORDER BY fast DESC, item_id LIMIT 20)
-    UNION ALL (SELECT item_id FROM cfdb._item_heat ORDER BY slow DESC, item_id LIMIT CASE WHEN r.warm THEN 20 ELSE 50 END)
-    UNION ALL SELECT unnest(r.unfolded_items[:20])
+    SELECT item_id FROM ((SELECT item_id, slow FROM cfdb._item_heat ORDER BY fast DESC, item_id LIMIT 20)
+                         UNION ALL
+                         (SELECT item_id, slow FROM cfdb._item_heat ORDER BY slow DESC, item_id LIMIT CASE WHEN r.warm THEN 20 ELSE 50 END)
+                        ) hottest, cfdb._log_heat(r.tick) now
+    WHERE hottest.slow - now.slow > 0.001
+    UNION ALL
+    SELECT id FROM unnest(r.unfolded_items[:20]) id, cfdb._hot_values(r, id) WHERE slow > 1.001
 $$;
 
 -- The users who first liked the item lately, at three half-lives, and how new it is. It takes a second

@@ -33,7 +33,8 @@ BEGIN
     SELECT item_id FROM (
         SELECT DISTINCT item_id FROM (SELECT * FROM cfdb._weighed_events WHERE user_id = asker ORDER BY happened_at DESC LIMIT 1500) latest
         WHERE returned > 0 OR weight < 0) doubtful
-    WHERE (SELECT cfdb._kept(sum(bought), sum(returned)) = 0 OR sum(weight + purchase_weight) < 0
+    WHERE (SELECT cfdb._kept(sum(bought), sum(returned)) = 0
+                  OR max(happened_at) FILTER (WHERE weight < 0) >= max(happened_at) FILTER (WHERE bought > 0)
            FROM cfdb._weighed_events WHERE user_id = asker AND item_id = doubtful.item_id)
     UNION ALL
     SELECT item_id FROM cfdb.ratings, cfdb._overviews, cfdb.settings
