@@ -32,7 +32,7 @@ class Cases:
     upto: Rows  # how many rows of the log had been written at each request
     bounds: Rows  # the first place of each history in the log, and its end
     answers: csr_array  # the weight of each item that was liked next
-    counts_length: bool = True  # whether the request holds the history
+    holds_history: bool = True  # whether the request holds the history
 
     def __len__(self) -> int:
         return self.histories.shape[0]

@@ -33,7 +33,7 @@ def _repeat_purchases(past: Replay) -> Cases:
     cases = replace(cases, answers=marks(repeats)).take(
         chosen[:: 1 + len(chosen) // (_MOST_CASES + 1000)]
     )
-    return replace(cases, seen=csr_array(cases.seen.shape, dtype=np.float32), counts_length=False)
+    return replace(cases, seen=csr_array(cases.seen.shape, dtype=np.float32), holds_history=False)
 
 
 def _carts(past: Replay, baskets: Baskets, start: int) -> Cases:

@@ -85,7 +85,7 @@ def _features(
     if past.clock:
         latest = np.append(cases.times, 0)[cases.starts[:-1]]
         vague = (cases.lengths == 0) | (latest < past.clock.active_since(past.log, cases.upto))
-    length = (np.log1p(cases.lengths * cases.counts_length) - 2.5) / 2
+    length = (np.log1p(cases.lengths * cases.holds_history) - 2.5) / 2
     own = cases.seen[owners, found.cells.indices[rows]]
 
     scaled = np.zeros((count, len(rows)), np.float32)

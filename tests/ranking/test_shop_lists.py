@@ -58,9 +58,14 @@ def test_variants_of_the_cart_leave_room_for_complements(rec):
     assert "tea" in ids(rec.bought_together("mug0", 6))
 
 
-def test_one_buyer_cannot_lead_it(rec):
-    honest = [(f"u{k}", 0, ["tent", "pegs"]) for k in range(9)]
-    buy(rec, honest + [("bot", 0, ["tent", "junk"])] * 100)
+def test_one_users_visits_cannot_lead_it(rec):
+    visits = [(f"u{k}", "pegs") for k in range(9)] + [("bot", "junk")] * 60
+    visits += [(f"u{k}", "pegs") for k in range(9)]
+    rec.track_many(
+        (user, name, "view", 1, OPENING + pd.Timedelta(hours=hour, minutes=minute))
+        for hour, (user, other) in enumerate(visits)
+        for minute, name in enumerate(("tent", other))
+    )
     rec.build()
     assert ids(rec.bought_together("tent", 1)) == ["pegs"]
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from cfdb.feedback.snapshot import positions, split_texts
-from cfdb.numeric.log import Log, Rows
-from cfdb.numeric.matrices import Floats, cells, marks
+from cfdb.numeric.log import Log
+from cfdb.numeric.matrices import Floats, Indices, cells, marks
 from cfdb.sources.follows.steps import FOLLOWS
 from cfdb.sources.training import Training
 
@@ -15,9 +15,7 @@ _LONGEST_VISIT = 20  # Cost cap: a longer one is cut into parts of this many ite
 
 # Two users' baskets are two, whatever their ids. The limit is a cost cap.
 _BASKETS = r"""
-    SELECT date_part('epoch', least(min(happened_at), now())),
-           hashtextextended(coalesce(user_id, basket_id), 0),
-           string_agg(textsend(item_id), '\x00'::bytea)
+    SELECT date_part('epoch', least(min(happened_at), now())), string_agg(textsend(item_id), '\x00'::bytea)
     FROM cfdb.events WHERE kind = 'purchase' AND value > 0 AND basket_id IS NOT NULL
       AND (user_id IN (SELECT user_id FROM cfdb._set_aside)) IS NOT TRUE
     GROUP BY basket_id, user_id ORDER BY 1 DESC, basket_id, user_id LIMIT 1000000"""
@@ -26,14 +24,11 @@ _BASKETS = r"""
 class Baskets(NamedTuple):
     contents: csr_array  # baskets by items, oldest first
     times: Floats
-    buyers: Rows  # a number for each user, and for each guest
-    are_visits: bool = False
+    visitors: Indices | None = None  # only where they are visits
 
     def before(self, time: float) -> "Baskets":
         end = int(np.searchsorted(self.times, time))
-        return self._replace(
-            contents=self.contents[:end], times=self.times[:end], buyers=self.buyers[:end]
-        )
+        return self._replace(contents=self.contents[:end], times=self.times[:end])
 
     def recency(self, half_life: float) -> Floats:
         """A weight for each basket. The half-life is a share of them all."""
@@ -47,20 +42,18 @@ def read_baskets(training: Training) -> Baskets | None:
         rows = training.link.rows(_BASKETS)[::-1]
     if not rows:
         return _visits(training.timed.log) if training.timed else None
-    times, buyers, joined = zip(*rows, strict=True)
+    times, joined = zip(*rows, strict=True)
     owners, names = split_texts(joined)
     items = positions(training.item_ids, names)
     known, shape = items >= 0, (len(rows), len(training.item_ids))
     return Baskets(
-        marks(cells(np.ones(known.sum()), owners[known], items[known], shape)),
-        np.array(times),
-        np.array(buyers),
+        marks(cells(np.ones(known.sum()), owners[known], items[known], shape)), np.array(times)
     )
 
 
 def past_baskets(training: Training) -> Baskets | None:
     baskets, past = training.once(read_baskets), training.replay
-    if baskets is None or baskets.are_visits or past is None or past.clock is None:
+    if baskets is None or baskets.visitors is not None or past is None or past.clock is None:
         return None
     earlier = baskets.before(past.log.times[past.cut])
     return earlier if len(earlier.times) else None
@@ -80,6 +73,4 @@ def _visits(log: Log) -> Baskets | None:
     contents = cells(
         np.ones(len(rows)), np.cumsum(opens) - 1, log.items[rows], (len(times), log.scale.shape[1])
     )
-    return Baskets(
-        marks(contents[order]), times[order], log.users[rows[opens]][order].astype(np.int64), True
-    )
+    return Baskets(marks(contents[order]), times[order], log.users[rows[opens]][order])

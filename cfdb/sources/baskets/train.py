@@ -6,28 +6,27 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
+from cfdb.numeric.log import pair_keys
 from cfdb.numeric.matrices import Floats, identity, rows_of, with_values
 from cfdb.numeric.products import top_of_product
 from cfdb.sources.baskets.reading import Baskets, read_baskets
 from cfdb.sources.training import Store, Training
 
 _COMPANIONS = 100  # Cost cap.
-_MOST_OF_ONE_BUYER = 3  # Guard: all of a buyer's baskets with an item count as at most this many.
+# Guard: visits are free, so all of a user's with an item count as at most this many. Purchases are not
+# capped, since a regular's habits are much of what there is to know about a rare item.
+_MOST_VISITS = 3
 _HALF_LIFE = 0.15  # Chosen: as a share of all baskets.
 
 
 def companions(baskets: Baskets) -> list[csr_array]:
     """For each way of weighing baskets, the share of an item's baskets that hold each other item. Two
     baskets are added to each item, so that one says little."""
-    contents = baskets.contents
-    pairs = (
-        np.unique(baskets.buyers, return_inverse=True)[1][rows_of(contents)] * contents.shape[1]
-        + contents.indices
-    )
-    _, pair, times = np.unique(pairs, return_inverse=True, return_counts=True)
-    voices = with_values(
-        contents, np.minimum(1, _MOST_OF_ONE_BUYER / times[pair]).astype(np.float32)
-    )
+    voices = contents = baskets.contents
+    if baskets.visitors is not None:
+        pairs = pair_keys(baskets.visitors[rows_of(contents)], contents.indices, contents.shape)
+        _, pair, times = np.unique(pairs, return_inverse=True, return_counts=True)
+        voices = with_values(contents, np.minimum(1, _MOST_VISITS / times[pair]).astype(np.float32))
 
     def shares(weights: Floats) -> csr_array:
         weighed = (diags_array((weights / weights.mean()).astype(np.float32)) @ voices).T.tocsr()
@@ -35,7 +34,8 @@ def companions(baskets: Baskets) -> list[csr_array]:
         return csr_array(diags_array(1 / (weighed.sum(axis=1) + 2)) @ counts)
 
     close = (0.1 + baskets.recency(_HALF_LIFE)) / (np.diff(contents.indptr) + 2)
-    return [shares(close)] if baskets.are_visits else [shares(close), shares(np.ones(len(close)))]
+    plain = [np.ones(len(close))] if baskets.visitors is None else []
+    return [shares(weights) for weights in (close, *plain)]
 
 
 def train(training: Training, report: Callable[[float], None]) -> Store:

@@ -52,13 +52,13 @@ BEGIN
               GROUP BY term ORDER BY weight DESC, term COLLATE "C" LIMIT 200) profile;
     END IF;
     -- Text is all that can order a shelf of new items, so there the whole history is worth its cost.
+    -- The fourth powers make one close match count for more than many loose ones.
     IF r.terms IS NOT NULL AND r.list = 'recommend'
        AND EXISTS (SELECT FROM unnest(r.among) id WHERE NOT EXISTS (SELECT FROM cfdb._item_totals WHERE item_id = id OFFSET 0)) THEN
         SELECT jsonb_object_agg(term, weight) INTO r.all_terms FROM (
-            SELECT term, sum(weight / size)::real AS weight
-            FROM (SELECT id, count(*) OVER () AS size FROM (
-                      SELECT id FROM unnest(r.items[:1000], r.ratings[:1000]) entry (id, rating) WHERE r.implicit OR rating > r.neutral
-                      UNION (SELECT item_id FROM cfdb._implied_ratings WHERE user_id = r.user_id AND liking > 0 LIMIT 1000)) liked) seed,
+            SELECT term, (sum(weight ^ 4) ^ 0.25)::real AS weight
+            FROM (SELECT id FROM unnest(r.items[:1000], r.ratings[:1000]) entry (id, rating) WHERE r.implicit OR rating > r.neutral
+                  UNION (SELECT item_id FROM cfdb._implied_ratings WHERE user_id = r.user_id AND liking > 0 LIMIT 2000)) seed,
                  cfdb._vector_of(id, unindexed)
             GROUP BY term) profile;
     END IF;
