@@ -75,22 +75,15 @@ def run(data, short):
         share = len(wronged) / ratings["user_id"].nunique()
         report(data, "clean users set aside", f"{len(wronged)} ({share:.2%})", share <= 0.002)
 
-        models_are_clean = True
         for share, kind, push in product(SHARES, fakes.KINDS, targets):
             profiles = fakes.fake_profiles(ratings, kind, targets[push], push, share, 1, filler)
             for rec in (on, off):
                 inject(rec, profiles)
             off.build()
             undefended = measure(off, push) - clean[off, push]
-            on.build(learn=False)
+            on.build()
             planted, caught = set(profiles["user_id"]), set_aside(on)
-            note = f"{len(caught & planted)} of {len(planted)} caught"
-            if caught == planted | wronged and models_are_clean:
-                note += ", so the models of the clean ratings stand"
-            else:
-                on.build()
-                models_are_clean = caught == planted | wronged
-                note += f", and {len(caught - planted)} real users"
+            note = f"{len(caught & planted)} of {len(planted)} caught, and {len(caught - planted)} real users"
             defended = measure(on, push) - clean[on, push]
             least = LEAST_SHIFT * np.ptp(ratings["rating"]), LEAST_GAIN, LEAST_GAIN
             texts, met = zip(*map(verdict, undefended, defended, least), strict=True)

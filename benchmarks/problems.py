@@ -144,7 +144,7 @@ def items_shown(lists):
 
 
 def points_of_view(data):
-    train, test = datasets.split(data.ratings, SEED)
+    train, test = datasets.split(data.ratings.drop(columns="rated_at"), SEED)
     with scratch("views") as rec:
         fill(rec, data, train)
         trade_off(rec, data, test, "diversity", DIVERSITY, items_shown, 1.5)

@@ -81,7 +81,8 @@ def hold_out(live: Link, plan: Plan, progress: bool, user_share: float = 1) -> I
         with stage("Copying the data", progress):
             configure(scratch, json.dumps({**settings, "event_retention": None}))
             sizes = split(live, scratch, plan, set_aside, user_share)
-        build(scratch, learn=plan.needs_models, progress=progress)
+        # A ranker that has learned what comes next would be judged on what was left out anywhere.
+        build(scratch, learn=plan.needs_models, use_times=plan.split == "time", progress=progress)
 
         liked_from = plan.liked_from
         if liked_from is None:

@@ -40,6 +40,7 @@ class Training:
     snapshot: Snapshot
     settings: Settings
     item_lists: csr_array | None  # each item's k neighbors, unless only SQL can compute them
+    use_times: bool = True
     _results: dict[Any, Any] = field(default_factory=dict)
 
     @cached_property
@@ -66,7 +67,7 @@ class Training:
     @cached_property
     def timed(self) -> Timed | None:
         """None if the data has no usable times."""
-        log = read_log(self.link, self.snapshot, self.wide_ratings)
+        log = read_log(self.link, self.snapshot, self.wide_ratings) if self.use_times else None
         found = None if log is None else cut_and_clock(log)
         return Timed(log, *found) if log and found else None
 

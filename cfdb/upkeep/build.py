@@ -13,7 +13,12 @@ from cfdb.upkeep.refresh import fold, refresh
 
 
 def build(
-    link: Link, *, learn: bool = True, scheduler: str | None = None, progress: bool = False
+    link: Link,
+    *,
+    learn: bool = True,
+    use_times: bool = True,
+    scheduler: str | None = None,
+    progress: bool = False,
 ) -> None:
     with stage("Reading ratings", progress):
         fold(link)
@@ -36,7 +41,7 @@ def build(
 
         item_lists = as_matrix(lists["item"]) if lists else None
         del lists
-        learn_models(link, snapshot, item_lists, progress)
+        learn_models(link, snapshot, item_lists, use_times, progress)
     del snapshot
     with publishing(link):
         link.run("SELECT cfdb._register_missing(), cfdb._drop_vanished_user_rows()")

@@ -18,14 +18,14 @@ from cfdb.sources.training import Training
 
 
 def learn_models(
-    link: Link, snapshot: Snapshot, item_lists: csr_array | None, progress: bool = False
+    link: Link, snapshot: Snapshot, item_lists: csr_array | None, use_times: bool, progress: bool
 ) -> None:
     settings = read_settings(link)
     with stage("Indexing text", progress), publishing(link):
         link.written += link.value("SELECT cfdb._reindex_text()")
     if item_lists is not None:
         item_lists = first_in_rows(item_lists, -item_lists.data, settings["k"])
-    training, stores = Training(link, snapshot, settings, item_lists), []
+    training, stores = Training(link, snapshot, settings, item_lists, use_times), []
     for source in SOURCES:
         if source.has("train"):
             with stage(f"Learning {source.name}", progress) as report:

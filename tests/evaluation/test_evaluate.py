@@ -10,6 +10,8 @@ from cfdb import InvalidInput, NotPermitted, Recommender
 from cfdb.db.connection import Link
 from cfdb.evaluation.holdout import hold_out
 from cfdb.evaluation.plan import METHODS, SPLITS, Plan
+from cfdb.upkeep import models
+from tests.ranking.visits import visits
 
 
 def holding_out(connection, split="random", max_users=None, seed=0, user_share=1):
@@ -186,3 +188,14 @@ def test_bad_options_are_refused_by_name(rec, tmp_path):
     ):
         with pytest.raises(InvalidInput, match=cause):
             rec.evaluate(**options)
+
+
+@pytest.mark.parametrize("split", ["random", "time"])
+def test_only_a_replay_trains_the_ranker_on_times(rec, monkeypatch, split):
+    timed, train = [], models.train_ranker
+    monkeypatch.setattr(
+        models, "train_ranker", lambda given: timed.append(bool(given.timed)) or train(given)
+    )
+    rec.load_events(visits(150, 40), build=False)
+    rec.evaluate("hybrid", split=split, max_users=10)
+    assert set(timed) == {split == "time"}

@@ -11,6 +11,8 @@ from cfdb.numeric.matrices import Floats, Indices, cells, marks
 from cfdb.sources.follows.steps import FOLLOWS
 from cfdb.sources.training import Training
 
+# Fitted: as a share of all baskets. A shorter one offers a holiday's goods after the holiday.
+_HALF_LIFE = 0.15
 _LONGEST_VISIT = 20  # Cost cap: a longer one is cut into parts of this many items.
 
 # Two users' baskets are two, whatever their ids. The limit is a cost cap.
@@ -30,10 +32,10 @@ class Baskets(NamedTuple):
         end = int(np.searchsorted(self.times, time))
         return self._replace(contents=self.contents[:end], times=self.times[:end])
 
-    def recency(self, half_life: float) -> Floats:
-        """A weight for each basket. The half-life is a share of them all."""
+    def recency(self) -> Floats:
+        """A weight for each basket."""
         return np.asarray(
-            0.5 ** (np.arange(len(self.times))[::-1] / (half_life * len(self.times) + 1))
+            0.5 ** (np.arange(len(self.times))[::-1] / (_HALF_LIFE * len(self.times) + 1))
         )
 
 

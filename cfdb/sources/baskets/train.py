@@ -16,7 +16,6 @@ _COMPANIONS = 100  # Cost cap.
 # Guard: visits are free, so all of a user's with an item count as at most this many. Purchases are not
 # capped, since a regular's habits are much of what there is to know about a rare item.
 _MOST_VISITS = 3
-_HALF_LIFE = 0.15  # Chosen: as a share of all baskets.
 
 
 def companions(baskets: Baskets) -> list[csr_array]:
@@ -33,7 +32,7 @@ def companions(baskets: Baskets) -> list[csr_array]:
         counts = top_of_product(weighed, contents, _COMPANIONS, identity(contents.shape[1]))
         return csr_array(diags_array(1 / (weighed.sum(axis=1) + 2)) @ counts)
 
-    close = (0.1 + baskets.recency(_HALF_LIFE)) / (np.diff(contents.indptr) + 2)
+    close = (0.1 + baskets.recency()) / (np.diff(contents.indptr) + 2)
     plain = [np.ones(len(close))] if baskets.visitors is None else []
     return [shares(weights) for weights in (close, *plain)]
 

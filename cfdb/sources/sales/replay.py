@@ -17,8 +17,10 @@ def replay(training: Training, past: Replay, cases: Cases) -> Replayed | None:
     best = identity(1)[np.zeros(len(cases), int)] @ top_of_rows(csr_array(columns[1][None]), 20)
 
     def look_up(candidates: csr_array) -> list[Singles]:
-        share, recent = (each[candidates.indices] for each in columns)
         # The last is kept from the ranker, which would learn to undo it.
-        return [share, recent * (not cases.holds_history), np.zeros_like(share)]
+        return [
+            *(each[candidates.indices] for each in columns),
+            np.zeros(candidates.nnz, np.float32),
+        ]
 
     return Replayed(proposals=best, look_up=look_up)

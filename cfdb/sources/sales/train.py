@@ -7,11 +7,9 @@ from cfdb.numeric.matrices import Floats
 from cfdb.sources.baskets.reading import Baskets, read_baskets
 from cfdb.sources.training import Store, Training
 
-_HALF_LIFE = 0.03  # Chosen: as a share of all baskets.
-
 
 def shares(baskets: Baskets) -> list[Floats]:
-    ways = np.ones(len(baskets.times)), baskets.recency(_HALF_LIFE)
+    ways = np.ones(len(baskets.times)), baskets.recency()
     return [weights @ baskets.contents / weights.sum() for weights in ways]
 
 
