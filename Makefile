@@ -7,13 +7,16 @@ QUICK ?= tests/files tests/numeric/test_linear.py tests/backend/test_cli.py \
 	tests/backend/test_engines.py tests/backend/test_selectable.py tests/backend/test_sessions.py
 INSTALL = $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 
-.PHONY: demo test test-lowest lint install
+.PHONY: demo test test-slow test-lowest lint install
 
 demo: $(VENV)/demo.installed
 	$(BIN)/python examples/demo.py
 
 test: install
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 3 -m "not slow"
+
+test-slow: install
+	$(BIN)/pytest -n 2 -m slow
 
 test-lowest: $(LOWEST)/installed
 	NUMBA_CACHE_DIR=$(LOWEST)/numba $(LOWEST)/bin/pytest -n 2 $(QUICK)

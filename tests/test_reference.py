@@ -118,6 +118,7 @@ def test_made_up_ratings(rec, sql, measure, given, chosen, by_kernel):
     assert_equals_reference(rec, sql, frame, pairs)
 
 
+@pytest.mark.slow
 def test_movielens(rec, sql, shared_data):
     path = shared_data / "ml-latest-small" / "ratings.csv"
     frame = pd.read_csv(path, dtype={"userId": str, "movieId": str})

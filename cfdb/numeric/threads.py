@@ -1,14 +1,16 @@
 """Work divided among the cores with plain threads, which are safe across threads and forks."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -42,6 +44,12 @@ def _in_passing_thread(function: Callable[[], Result]) -> Result:
         return pool.submit(function).result()
 
 
+@lru_cache(maxsize=1)
+def _blas_libraries(modules: int) -> Any:
+    """Finding them takes milliseconds, so it is done again only after an import."""
+    return ThreadpoolController().select(user_api="blas")
+
+
 class _BlasLimit:
     """BLAS has one thread count per process, so only the last holder to leave restores it."""
 
@@ -56,7 +64,8 @@ class _BlasLimit:
     def held(self) -> Iterator[None]:
         with self._lock:
             if not self._holders:
-                self._limits = _in_passing_thread(lambda: threadpool_limits(1, user_api="blas"))
+                libraries = _blas_libraries(len(sys.modules))
+                self._limits = _in_passing_thread(lambda: libraries.limit(limits=1))
             self._holders += 1
         try:
             yield

@@ -50,6 +50,7 @@ def changed(tmp_path, cfdb_url):
     return add
 
 
+@pytest.mark.slow
 def test_a_source_is_one_folder_and_one_line(rec, sql, changed, tmp_path):
     shutil.copytree(Path(__file__).parent / "long_titles", tmp_path / "cfdb/sources/long_titles")
     cfdb = changed(

@@ -44,6 +44,7 @@ def test_what_has_stopped_selling_fades(rec):
     assert "tinsel" not in set(rec.recommend_many([f"u{k}" for k in range(300, 410)], 5)["item_id"])
 
 
+@pytest.mark.slow
 def test_films(rec: Recommender, shared_data):
     folder = shared_data / "ml-latest-small"
     rec.load_items(folder / "movies.csv")

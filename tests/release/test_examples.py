@@ -190,6 +190,7 @@ def test_files_freshness_and_testing_pages(blocks, rec, folder):
     assert (rec.status().ratings, rec.settings()["write_budget"]) == (6, 0)
 
 
+@pytest.mark.slow
 def test_evaluation_page(blocks, rec, folder):
     rec.rate_many(list(shop.tastes()))
     (block,) = blocks("docs/evaluation.md", "python")

@@ -69,6 +69,7 @@ def test_a_value_that_many_give_widens_the_scale(rec):
     assert rec.predict("fan0", "epic") > 5
 
 
+@pytest.mark.slow
 def test_a_stray_rating_keeps_movielens_lists(rec, shared_data):
     rec.load(shared_data / "ml-latest-small" / "ratings.csv")
     users = range(1, 611, 6)
