@@ -216,7 +216,12 @@ def test_the_command_needs_its_token_and_its_own_host(cfdb_url, command, login, 
     arguments = [sys.executable, "-m", "cfdb", "--url", url, "dashboard", "--port=0"]
     with (
         subprocess.Popen(
-            arguments, stdout=subprocess.PIPE, text=True, cwd=Path(__file__).parents[2]
+            arguments,
+            stdout=subprocess.PIPE,
+            text=True,
+            cwd=Path(__file__).parents[2],
+            # A test run in a shell's background would pass on that Ctrl-C is ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         ) as server,
         httpx.Client(trust_env=False) as client,
     ):
