@@ -11,6 +11,7 @@ from cfdb.db.connection import Link
 from cfdb.evaluation.holdout import hold_out
 from cfdb.evaluation.plan import METHODS, SPLITS, Plan
 from cfdb.upkeep import models
+from cfdb.upkeep.build import build
 from tests.ranking.visits import visits
 
 
@@ -38,7 +39,8 @@ def test_scores_equal_those_of_a_recommender_given_the_training_half(
     with Recommender(cfdb_url, "other") as other:
         other.migrate()
         other.configure(**settings)
-        other.load(train)
+        other.load(train, build=False)
+        build(Link(connect(), "other"), use_times=False)
         for method in METHODS:
             lists = other.recommend_many(test["user_id"].unique(), 5, method=method)
             assert result.table.loc[method, "ndcg"] == pytest.approx(ndcg(lists, test, 4, 5))
