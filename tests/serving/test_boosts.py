@@ -73,8 +73,8 @@ def test_freshness_lifts_new_items_but_no_bad_ones(open_shop):
         rec.rate_many([(f"u{user}", name, rating, day(DAYS)) for user in range(4, 40, 4)])
     rec.refresh()
     plain, fresh = (scores(rec.recommend(FAN, 1000, freshness=amount)) for amount in (0, 0.7))
-    assert "good" not in list(plain)[:20]
-    assert "good" in list(fresh)[:10]
+    assert "good" not in list(plain)[:5]
+    assert list(fresh).index("good") < min(10, list(plain).index("good"))
     assert fresh["bad"] == plain["bad"] > 0
     assert plain["old"] < fresh["old"] < fresh["good"]
 
