@@ -1,9 +1,11 @@
+import sys
 from pathlib import Path
 
 import psycopg
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
+from cfdb.cli import main
 from cfdb.testing import describe_server
 
 settings.register_profile(
@@ -55,6 +57,21 @@ def sql(connect):
     def run(statement, parameters=None):
         cursor = connection.execute(statement, parameters)
         return None if cursor.description is None else cursor.fetchall()
+
+    return run
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Runs the command line in this process, and gives its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("CFDB_URL", raising=False)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["cfdb", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code or 0, *capsys.readouterr()
 
     return run
 

@@ -7,19 +7,17 @@ from typing import Any
 
 from cfdb.errors import CfdbError
 
-# Each registers its commands, in the order that --help lists them.
-_COMMANDS = "files reads writes placing admin evaluating insights following operating"
 _PASSWORD = re.compile(r"(://[^:/\s]*:)\S*(?=@)|(password=)\S+")
 
 
 def main() -> None:
-    for module in _COMMANDS.split():
-        import_module(f"cfdb.cli.{module}")
     import typer
 
-    from cfdb.cli.app import app, note
+    from cfdb.cli.app import HEADINGS, app, note
     from cfdb.cli.output import printable
 
+    for module in HEADINGS:
+        import_module(module)
     # Typer exports only this subclass of the error for a mistyped command line.
     usage_error: Any = typer.BadParameter.__base__
     try:

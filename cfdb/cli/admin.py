@@ -17,6 +17,10 @@ from cfdb.cli.app import EMBEDDED_FOLDER, app, chosen, database_url, note, recom
 from cfdb.cli.metrics import prometheus
 from cfdb.cli.output import Format, Style, printable, show_record
 from cfdb.errors import InvalidInput
+from cfdb.schema.settings import SETTINGS, Settings
+
+# \b keeps the lines of a paragraph apart.
+_SETTINGS_HELP = "\b\n" + "\n".join(f"{each.name:<22}{each.meaning}" for each in SETTINGS)
 
 
 @app.command()
@@ -38,8 +42,14 @@ def show_sql() -> None:
 def uninstall(yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False) -> None:
     """Remove cfdb and all its data from the database."""
     if not yes:
-        typer.confirm("Delete all of cfdb's ratings and tables?", abort=True, err=True)
+        typer.confirm("Delete all of cfdb's ratings, events and tables?", abort=True, err=True)
     recommender().uninstall()
+
+
+@app.command()
+def grant(role: str, level: Literal["own", "recommend", "write", "administer", "none"]) -> None:
+    """Set what a database role may do."""
+    recommender().grant(role, level)
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -53,13 +63,11 @@ def _setting(text: str) -> tuple[str, Any]:
         return name, value
 
 
-@app.command()
+@app.command(epilog=_SETTINGS_HELP)
 def configure(
     changes: Annotated[list[str], Argument(metavar="NAME=VALUE...")], style: Format = Style.table
 ) -> None:
     """Change settings, such as k=30 or scale=1,5. NAME= restores the default."""
-    from cfdb.schema.settings import Settings
-
     given = dict(map(_setting, changes))
     refuse_unknown(given, Settings.__annotations__)
     opened = recommender()

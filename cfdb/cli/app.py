@@ -4,9 +4,10 @@ import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from cfdb import embedded
 from cfdb.errors import InvalidInput
@@ -17,8 +18,34 @@ if TYPE_CHECKING:
 EMBEDDED_FOLDER = Path(".cfdb")
 # Lets -1 be a rating and not an unknown option.
 NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
+# The modules that register commands, and the heading of each in --help.
+HEADINGS = {
+    "cfdb.cli.files": "Load and export",
+    "cfdb.cli.following": "Follow your own tables",
+    "cfdb.cli.writes": "Write",
+    "cfdb.cli.reads": "List and predict",
+    "cfdb.cli.evaluating": "Evaluate",
+    "cfdb.cli.placing": "Placements and experiments",
+    "cfdb.cli.insights": "Find problems",
+    "cfdb.cli.admin": "Set up and run",
+}
+
+
+class _UnderHeadings(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for module, heading in HEADINGS.items():
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [
+                        (name, command.get_short_help_str(limit=100))
+                        for name, command in self.commands.items()
+                        if command.callback.__module__ == module
+                    ]
+                )
+
 
 app = typer.Typer(
+    cls=_UnderHeadings,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -55,7 +82,8 @@ def database_url(create: bool = False) -> str:
     if not EMBEDDED_FOLDER.exists():
         if not create:
             raise InvalidInput(
-                "No database was given. Pass --url, set CFDB_URL, or start with `cfdb load FILE`."
+                "No database was given. Pass --url, set CFDB_URL, or start with `cfdb load FILE` "
+                "or `cfdb load-events FILE`."
             )
         note(f"No --url or CFDB_URL, so creating an embedded PostgreSQL in ./{EMBEDDED_FOLDER}")
     return embedded.start(EMBEDDED_FOLDER)

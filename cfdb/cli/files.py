@@ -17,12 +17,12 @@ Columns = Annotated[list[str] | None, Option(help="A column; repeat it for sever
 
 def file_options(
     encoding: Annotated[str | None, Option(help="Default: UTF-8.")] = None,
-    delimiter: str | None = None,
+    delimiter: Annotated[str | None, Option(help="Default: guessed.")] = None,
     header_row: Annotated[int | None, Option(help="From 1; 0 for no header.")] = None,
     sheet: Annotated[str | None, Option(help="Of an Excel workbook.")] = None,
     member: Annotated[str | None, Option(help="The file in a zip.")] = None,
     decimal: Annotated[str | None, Option(help="The decimal mark.")] = None,
-    time_format: Annotated[str | None, Option(help="A strptime pattern, s, ms or us.")] = None,
+    time_format: Annotated[str | None, Option(help="A pattern, s, ms, us, ns or excel.")] = None,
     missing: Annotated[list[str] | None, Option(help="A cell that means no value.")] = None,
     literal_ids: Annotated[bool, Option("--literal-ids", help="Take ids as written.")] = False,
 ) -> None: ...
@@ -58,7 +58,9 @@ def item_options(
     title: Column = None,
     tags: Columns = None,
     available: Column = None,
-    weight: Column = None,
+    weight: Annotated[
+        str | None, Option(help="The column of weights for similarity=agreement. It is no boost.")
+    ] = None,
     created_at: Column = None,
     description: Column = None,
     attributes: Columns = None,
@@ -84,7 +86,7 @@ def load(
     style: Format = Style.table,
     **options: Any,
 ) -> None:
-    """Load ratings from a file."""
+    """Load ratings or counts from a file."""
     if "values" in options:
         options["values"] = numbers_by_name(options["values"], "+=1")
     source, opened = _existing(file), recommender(create=True)
@@ -127,3 +129,21 @@ def load_items(file: Path, style: Format = Style.table, **options: Any) -> None:
     """Load titles, tags and other fields of items from a file."""
     source = _existing(file)
     show_record(asdict(recommender(create=True).load_items(source, **options)), style)
+
+
+@app.command()
+def export(file: Path) -> None:
+    """Write the ratings to a .csv, .parquet, .jsonl or .xlsx file."""
+    note(f"Wrote {recommender().export(file):,} ratings.")
+
+
+@app.command()
+def export_items(file: Path) -> None:
+    """Write the catalog to a .csv, .parquet, .jsonl or .xlsx file."""
+    note(f"Wrote {recommender().export_items(file):,} items.")
+
+
+@app.command()
+def export_events(file: Path) -> None:
+    """Write the events to a .csv, .parquet, .jsonl or .xlsx file."""
+    note(f"Wrote {recommender().export_events(file):,} events.")

@@ -39,7 +39,7 @@ def recommend_for(
     style: Format = Style.table,
     **options: Any,
 ) -> None:
-    """The best items for a visitor or a basket. Stores nothing."""
+    """The best items for a visitor who gave these ratings. Stores nothing."""
     rows = recommender().recommend_for(numbers_by_name(ratings, "dune=5"), n, **options)
     show_rows(Recommendation._fields, rows, style)
 

@@ -45,10 +45,10 @@ def track(
     item: str,
     kind: Annotated[str | None, Argument(help="Default: view.")] = None,
     named_kind: Annotated[str, Option("--kind", hidden=True)] = "view",
-    value: float = 1,
+    value: Annotated[float, Option(help="A quantity or an amount paid.")] = 1,
     at: When = None,
-    basket: str | None = None,
-    event_id: str | None = None,
+    basket: Annotated[str | None, Option(help="The order that it is part of.")] = None,
+    event_id: Annotated[str | None, Option(help="Makes a retry safe.")] = None,
 ) -> None:
     """Append an event, such as a view, cart or purchase."""
     recommender().track(user or None, item, kind or named_kind, value, at, basket, event_id)
@@ -73,13 +73,16 @@ def dismiss(user: str, item: str) -> None:
 @app.command()
 def put_item(
     item: str,
-    title: str | None = None,
+    title: Annotated[str | None, Option(help="Shown in lists, and matched by its words.")] = None,
     tags: Annotated[list[str] | None, repeated("Its tags")] = None,
-    available: bool | None = None,
-    weight: float | None = None,
+    available: Annotated[bool | None, Option(help="Whether lists may offer it.")] = None,
+    weight: Annotated[
+        float | None,
+        Option(help="Its say in similarity=agreement. To move items up, give a list --boost."),
+    ] = None,
     created_at: When = None,
-    description: str | None = None,
-    attributes: Annotated[str | None, Option(help="A JSON object.")] = None,
+    description: Annotated[str | None, Option(help="Matched by its words.")] = None,
+    attributes: Annotated[str | None, Option(help="JSON, for --where and --max-per.")] = None,
 ) -> None:
     """Add an item or change it."""
     try:
@@ -93,7 +96,7 @@ def put_item(
 
 @app.command()
 def delete_item(item: str) -> None:
-    """Delete an item and its ratings."""
+    """Delete an item, with its ratings and events."""
     recommender().delete_item(item)
 
 

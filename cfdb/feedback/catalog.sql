@@ -26,7 +26,8 @@ BEGIN
     RETURN ARRAY(SELECT cfdb._checked_id(id, 'each entry of ' || argument) FROM unnest(ids) id);
 END $$;
 
--- Adds an item or changes it. Fields left null keep their value.
+-- Adds an item or changes it. Fields left null keep their value. `weight` is only for the similarity
+-- "agreement"; to move items up a list, use its option `boost`.
 CREATE OR REPLACE FUNCTION cfdb.put_item(
     item_id text, title text DEFAULT NULL, tags text[] DEFAULT NULL, available boolean DEFAULT NULL,
     weight float8 DEFAULT NULL, created_at timestamptz DEFAULT NULL, description text DEFAULT NULL,

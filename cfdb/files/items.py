@@ -163,7 +163,8 @@ def _refuse_shipping_weight(sheet: Sheet, found: dict[str, int], median: float) 
     if is_shop or (median > 10 and not is_export):
         raise sheet.error(
             "has a weight that may be for shipping",
-            f"If so, set {spelled('weight')} to ''. To weigh the items by it, to its name.",
+            f"If so, set {spelled('weight')} to ''. If it is for similarity=agreement, to its name. "
+            "It never moves items up a list, as boost does.",
         )
 
 

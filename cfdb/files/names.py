@@ -46,6 +46,7 @@ AT = [
 # Columns that are not about the rating or the purchase, whatever their cells look like.
 _BESIDE_THE_POINT = (
     r"id$|\b(no|number|key|code|idx|index|unnamed|zip|age|year|price|cost)$|"
+    r"^(basket|session|order|invoice)$|"
     r"\b(release|publish|publication|birth|dob|sign ?up|join|regist)"
 )
 

@@ -54,7 +54,7 @@ class ItemOptions(FileOptions, total=False):
     title: ColumnChoice
     tags: ColumnChoice | Sequence[str | int]
     available: ColumnChoice
-    weight: ColumnChoice
+    weight: ColumnChoice  # only for the similarity "agreement"; it is no boost
     created_at: ColumnChoice
     description: ColumnChoice
     attributes: ColumnChoice | Sequence[str | int]  # JSON objects, or a column for each

@@ -16,7 +16,10 @@ from cfdb.limits import MAX_RATING
 Values = NDArray[np.float64]
 Scale = tuple[float, float] | None
 
-FOR_COUNTS = "For counts of plays, views or purchases, configure feedback='implicit'."
+FOR_COUNTS = (
+    "For a log or orders, use load_events (load-events). "
+    "For counts of plays, views or purchases, configure feedback='implicit'."
+)
 _FILLERS = (0, -1, -9, -99, -999, 99, 999, 9999)
 _REMEDY = (
     f"Correct it, or say what it means: {spelled('missing')} for not rated, "

@@ -80,7 +80,7 @@ class Reads(Base):
     def recommend_for(
         self, ratings: Mapping[Any, float], n: int = 10, **options: Unpack[ListOptions]
     ) -> list[Recommendation]:
-        """The same for a visitor or a basket, given as {item: rating}. Stores nothing."""
+        """The same for a visitor, leaning toward items like those given. Stores nothing."""
         refuse_unknown(options, ListOptions.__annotations__)
         if not isinstance(ratings, Mapping):
             raise InvalidInput("ratings must map items to ratings, such as {'dune': 5}.")
@@ -95,7 +95,7 @@ class Reads(Base):
         because: bool = False,
         **options: Unpack[ListOptions],
     ) -> "pd.DataFrame":
-        """The lists of many users, or of everyone who has rated. `because` adds that column."""
+        """The lists of many users, or of everyone. `because` adds that column."""
         import pandas as pd
 
         refuse_unknown(options, ListOptions.__annotations__)

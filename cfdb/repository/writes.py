@@ -61,13 +61,15 @@ class Writes(Base):
         description: str | None = None,
         attributes: Mapping[str, Any] | None = None,
     ) -> None:
-        """Adds an item or changes it. Fields not given keep their value."""
+        """Adds an item or changes it. Fields not given keep their value. `weight` is no boost: it
+        only says how much agreeing on this item counts under similarity="agreement". To move items
+        up a list, give it `boost` or `pin`."""
         fields = {"title": title, "tags": tags, "available": available, "weight": weight}
         more = {"created_at": created_at, "description": description, "attributes": attributes}
         self._write("put_item", {"item_id": item}, fields | more)
 
     def delete_item(self, item: Id) -> None:
-        """Deletes an item and its ratings."""
+        """Deletes an item, with its ratings and events."""
         self._write("delete_item", {"item_id": item})
 
     def forget(self, user: Id) -> dict[str, int | None]:

@@ -58,6 +58,7 @@ class Item(Base):
     title: Mapped[str | None] = mapped_column(Text)
     tags: Mapped[list[str]] = mapped_column(ARRAY(Text), server_default="{}")
     available: Mapped[bool] = mapped_column(server_default=text("true"))
+    # Only for the similarity "agreement". To move items up a list, use its option `boost`.
     weight: Mapped[float] = mapped_column(Double, server_default=text("1"))
     created_at: Mapped[datetime] = mapped_column(Moment, server_default=func.now())
     description: Mapped[str | None] = mapped_column(Text)

@@ -1,11 +1,13 @@
 """The settings. One line here adds a setting to the tables, the view, `configure` and its checks."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, TypedDict, cast
+from typing import TYPE_CHECKING, Annotated, Literal, TypedDict, cast
 
-from cfdb.db.connection import Link
 from cfdb.limits import MAX_NEIGHBORS, MAX_RATING
 from cfdb.schema.specs import Spec
+
+if TYPE_CHECKING:
+    from cfdb.db.connection import Link
 
 MEASURES = ("cosine", "pearson", "adjusted_cosine", "jaccard", "agreement")
 _ANY_SIZE = (0, MAX_RATING)
@@ -22,30 +24,31 @@ class Settings(TypedDict):
     """In the order of the view's columns, so a new one goes last."""
 
     feedback: Annotated[str, Setting(
-        "text", "Ratings or counts", "'explicit'", choices=("explicit", "implicit"), outdates="models")]
+        "text", "explicit for ratings, implicit for counts", "'explicit'",
+        choices=("explicit", "implicit"), outdates="models")]
     scale: Annotated[tuple[float, float] | None, Setting(
-        "float8[]", "The lowest and highest rating", outdates="models")]
+        "float8[]", "The lowest and highest rating; others are refused", outdates="models")]
     k: Annotated[int, Setting(
-        "integer", "Neighbors per user and item", "50", (1, MAX_NEIGHBORS), outdates="lists")]
+        "integer", "How many neighbors each user and item keeps", "50", (1, MAX_NEIGHBORS), outdates="lists")]
     similarity: Annotated[str, Setting(
-        "text", "The neighbors' measure", "CASE feedback WHEN 'implicit' THEN 'jaccard' ELSE 'cosine' END",
-        choices=MEASURES, outdates="lists")]
+        "text", "The measure that picks neighbors",
+        "CASE feedback WHEN 'implicit' THEN 'jaccard' ELSE 'cosine' END", choices=MEASURES, outdates="lists")]
     shrinkage: Annotated[float, Setting(
-        "float8", "Lowers similarities that rest on little", "10", _ANY_SIZE, outdates="lists")]
+        "float8", "Distrusts a similarity that rests on few ratings", "10", _ANY_SIZE, outdates="lists")]
     damping: Annotated[float, Setting(
-        "float8", "Lowers biases that rest on little", "5", _ANY_SIZE)]
+        "float8", "Distrusts a bias that rests on few ratings", "5", _ANY_SIZE)]
     neighbor_damping: Annotated[float, Setting(
-        "float8", "Lowers the neighbors' share of a prediction", "1", _ANY_SIZE)]
+        "float8", "Distrusts a prediction that rests on few neighbors", "1", _ANY_SIZE)]
     agreement_function: Annotated[str | None, Setting(
-        "text", "A SQL function of two ratings, in place of equality", outdates="lists")]
+        "text", "Your SQL function for similarity=agreement", outdates="lists")]
     write_budget: Annotated[float, Setting(
-        "float8", "The most neighbor work in one commit", "1200000", _ANY_SIZE)]
+        "float8", "The most neighbor work in one commit; 0 only queues", "1200000", _ANY_SIZE)]
     half_life: Annotated[float | None, Setting(
-        "float8", "Days after which the asker's rating counts half", between=(1e-6, 1e6))]
+        "float8", "Days after which a user's own feedback counts half", between=(1e-6, 1e6))]
     shilling_defense: Annotated[bool, Setting(
         "boolean", "Builds set fake profiles aside", "true", outdates="totals")]
     min_similarity: Annotated[float, Setting(
-        "float8", "Pairs below it are not neighbors", "0", _ANY_SIZE, outdates="lists")]
+        "float8", "Leaves out weaker neighbors, to search faster", "0", _ANY_SIZE, outdates="lists")]
     own_user_from: Annotated[str, Setting(
         "text", "Where a session at the own level names its user", "'request.jwt.claims->sub'")]
     event_retention: Annotated[float | None, Setting(
@@ -58,7 +61,7 @@ class Settings(TypedDict):
 SETTINGS = Setting.of_fields(Settings)
 
 
-def read_settings(link: Link) -> Settings:
+def read_settings(link: "Link") -> Settings:
     names = [setting.name for setting in SETTINGS]
     row = link.call(f"SELECT {', '.join(names)} FROM cfdb.settings")[0]
     stored = dict(zip(names, row, strict=True))

@@ -1,9 +1,5 @@
-import sys
-
 import pytest
 from sqlalchemy import create_engine
-
-from cfdb.cli import main
 
 TASTES = {
     "ada": {"dune": 5, "alien": 4, "amelie": 1},
@@ -51,18 +47,3 @@ def hang_up(sql):
            WHERE datname = current_database() AND pid <> pg_backend_pid()
              AND backend_type = 'client backend'"""
     )
-
-
-@pytest.fixture
-def command(monkeypatch, capsys, tmp_path):
-    """Runs the command line in this process, and gives its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("CFDB_URL", raising=False)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["cfdb", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code or 0, *capsys.readouterr()
-
-    return run

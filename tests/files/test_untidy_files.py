@@ -88,6 +88,12 @@ def test_a_stray_bar_does_not_change_how_other_tags_split(rec, sql):
     assert sql("SELECT DISTINCT tags FROM cfdb.items") == [(["a", "b"],)]
 
 
+@pytest.mark.parametrize("column", ["basket", "session", "quantity"])
+def test_a_log_is_sent_to_load_events(rec, saved, column):
+    with pytest.raises(InvalidInput, match="load_events"):
+        rec.load(saved(f"user,item,event,{column}\nada,mug,view,1\nbob,mug,cart,2\n"))
+
+
 def test_a_shipping_weight_is_asked_about(rec, sql, saved):
     for text in ("id,weight\nmug,350\n", "id,weight,price\nmug,0.35,9\n"):
         with pytest.raises(InvalidInput, match=r"shipping.*--weight"):
