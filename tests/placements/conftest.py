@@ -1,6 +1,5 @@
 import pytest
 
-from tests.backend.conftest import command  # noqa: F401
 from tests.events.test_events import visits
 from tests.operations.conftest import login  # noqa: F401
 

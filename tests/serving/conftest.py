@@ -8,7 +8,6 @@ import psycopg
 import pytest
 
 from cfdb import Recommender
-from tests.backend.conftest import command  # noqa: F401
 from tests.serving.shops import Shop, catalog, purchases
 
 
