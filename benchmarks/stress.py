@@ -161,6 +161,8 @@ def _differences(url, schema, expected):
         found = {((user, item), rating) for user, item, rating in rows if user != "contested"}
         guests = connection.execute(
             f"""SELECT user_id FROM {schema}.users WHERE user_id ^@ 'guest'
+                UNION SELECT id FROM {schema}._user_moves, unnest(holders || user_id) id
+                      WHERE id ^@ 'guest'
                 UNION SELECT id FROM {schema}._user_holders, unnest(holders || user_id) id
                       WHERE id ^@ 'guest'"""
         ).fetchall()

@@ -10,7 +10,7 @@ _OWN = """my_recommend my_predict my_similar_items my_bought_together my_buy_aga
 _WRITES = """track track_many put_kind
     rate rate_many record unrate dismiss put_item delete_item forget followed_rows merge_users
     merge_items trust explain buy_again audience because recommend_with_reasons
-    similar_users _finish_forgetting _followed_table _require_every_row"""
+    similar_users _listed_users _finish_forgetting _followed_table _require_every_row"""
 _CATALOG = "items item_aliases item_stats item_neighbors global_stats settings"
 _PEOPLE = "user_stats user_neighbors status follows unusable_rows"
 _SERVING = "serve variant_of"

@@ -17,7 +17,10 @@ from cfdb.schema.settings import read_settings
 TOLERANCE = 1e-5
 _PAGE_ENTRIES = 2_000_000
 
-_STORED = "SELECT {side}_id, complete, neighbors, similarities FROM cfdb._{side}_lists"
+_STORED = """
+    SELECT {side}_id, complete, moved.*
+    FROM cfdb._{side}_lists list,
+         cfdb._after_moves('{side}', {side}_id, list.neighbors, list.similarities) moved"""
 
 _BY_SQL = """
     SELECT id, false, fresh.neighbors, fresh.similarities
@@ -37,6 +40,8 @@ def wrong_lists(
     link: Link, snapshot: Snapshot, side: str, other: str, stale_ids: list[str]
 ) -> list[str]:
     """The ids whose list differs, apart from what the stale ones account for."""
+    if not link.value("SELECT cfdb._has_lists(%s)", [side]):
+        return [id for (id,) in link.rows(f"SELECT {side}_id FROM cfdb._{side}_lists")]
     ids, size = snapshot.ids(side), capacity(link)
     fresh = _fresh_lists(link, snapshot, side, other, size)
     stale = np.isin(np.arange(len(ids)), positions(ids, stale_ids))

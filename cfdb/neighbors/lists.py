@@ -75,16 +75,20 @@ def rebuild_lists(
 ) -> dict[str, Neighbors]:
     """Writers keep up their own lists meanwhile: only publishing holds the upkeep lock."""
     found = {}
-    make_room(link, [f"_{side}_{table}" for side in sides for table in ("lists", "holders")])
+    tables = [f"_{side}_{table}" for side in sides for table in ("lists", "holders")]
+    make_room(link, [*tables, "_user_moves"])
     with link.transaction():
         link.run("SELECT cfdb._lock_builds()")
         size = capacity(link)
+        stored = [s for s in sides if s == "item" or link.value("SELECT cfdb._wants_user_lists()")]
         if not runs_in_sql(read_settings(link)):
-            for side in sides:
+            for side in stored:
                 with stage(f"Finding similar {side}s", progress) as report:
                     found[side] = search(link, snapshot, side, size, scheduler, report)
         with stage("Storing neighbors", progress), publishing(link):
-            for side in sides:
+            if "user" in sides:
+                link.run("SELECT cfdb._keep_user_lists(%s)", ["user" in stored])
+            for side in stored:
                 if side in found:
                     _publish(link, snapshot, side, found[side], size)
                 else:

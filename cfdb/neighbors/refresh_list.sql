@@ -13,6 +13,10 @@ DECLARE
     own text[];
     losers text[] := '{}';
 BEGIN
+    IF NOT cfdb._has_lists('@side@') THEN
+        SELECT 0, 0 INTO work, spent;
+        RETURN;
+    END IF;
     SELECT * INTO settings FROM cfdb.settings;
     capacity := cfdb._capacity(settings.k);
     SELECT coalesce(array_agg(@other@_id), '{}'), coalesce(array_agg(rating), '{}') INTO keys, ratings
@@ -36,6 +40,7 @@ BEGIN
     spent := work;
     IF offering THEN
         losers := ARRAY(SELECT unnest(holders) FROM cfdb._@side@_holders WHERE @side@_id = id
+                        UNION ALL SELECT unnest(holders) FROM cfdb._user_moves WHERE '@side@' = 'user' AND user_id = id
                         EXCEPT SELECT unnest(nearest.takers) COLLATE "C");
         work := work + cfdb._splice_work(cardinality(nearest.takers) + cardinality(losers), settings.k);
         IF work > allowance THEN
@@ -43,8 +48,6 @@ BEGIN
         END IF;
         spent := work;
         PERFORM cfdb._offer_@side@(id, nearest.takers, nearest.offers, losers, settings.k, since);
-        DELETE FROM cfdb._@side@_holders WHERE @side@_id = id;
-        INSERT INTO cfdb._@side@_holders SELECT id, nearest.takers WHERE nearest.takers <> '{}';
     END IF;
 
     IF keys = '{}' THEN
@@ -67,6 +70,7 @@ BEGIN
     )
     UPDATE cfdb._@side@_totals
     SET floor = (SELECT cfdb._floor(similarities, complete) FROM list),
+        last_move = (SELECT number FROM cfdb._last_move('@side@')),
         adjusted_norm = CASE settings.similarity
             WHEN 'adjusted_cosine' THEN cfdb._adjusted_@side@_norm(id) END
     WHERE @side@_id = id;

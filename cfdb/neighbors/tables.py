@@ -1,6 +1,6 @@
 """The neighbor lists."""
 
-from sqlalchemy import Boolean, Index
+from sqlalchemy import BigInteger, Boolean, Column, Identity, Index
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from cfdb.schema.columns import Doubles, Holds, Id, key, required, table
@@ -22,3 +22,15 @@ for side in ("user", "item"):
         required("holders", ARRAY(Id)),
         Index(f"_{side}_holders_by_id", f"{side}_id"),
     )
+
+# The lists that held a user after their last change, and their similarity in each; see moves.sql.
+# These count among the user's holders.
+table(
+    "_user_moves",
+    Holds.upkept,
+    key("user_id"),
+    Column("number", BigInteger, Identity(), nullable=False),
+    required("similarities", Doubles),
+    required("holders", ARRAY(Id)),
+    Index("_user_moves_by_number", "number"),
+)

@@ -55,6 +55,8 @@ class Settings(TypedDict):
         "float8", "Days of events to keep", between=(1e-6, 1e6))]
     impression_retention: Annotated[float, Setting(
         "float8", "Days of impressions to keep", "90", (1e-6, 1e6))]
+    store_user_lists: Annotated[bool | None, Setting(
+        "boolean", "Store users' neighbors, or compute them on read; unset, builds decide", outdates="lists")]
 # fmt: on
 
 

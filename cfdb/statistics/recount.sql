@@ -34,6 +34,8 @@ BEGIN
     PERFORM cfdb._backdate_items(items);
 
     DELETE FROM cfdb._queue WHERE task = 'recount';
+    -- A first load need not queue lists that its build will not store.
+    PERFORM cfdb._keep_user_lists(false) WHERE NOT EXISTS (TABLE cfdb._user_lists) AND NOT cfdb._wants_user_lists();
     PERFORM cfdb._queue_changed_users(users, clock_timestamp()),
             cfdb._queue_changed_items(items, clock_timestamp());
     PERFORM cfdb._review_standing(ARRAY(SELECT user_id FROM cfdb._user_totals WHERE n > cfdb._most_items()));

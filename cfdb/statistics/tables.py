@@ -28,6 +28,7 @@ table(
     required("total", Numeric, "0"),
     *optional(Double, "low", "high", "liked_from"),
     required("edition", BigInteger, "0"),  # counts the changes that outdate stored top lists
+    required("has_user_lists", Boolean, "true"),  # else they are computed on read
 )
 table("_rating_levels", Holds.upkept, key("rating", Double), required("n", BigInteger))
 table("_set_aside", Holds.upkept, key("user_id"))
@@ -52,6 +53,7 @@ for side in ("user", "item"):
         # The part of n and total that events imply.
         required("implied", BigInteger, "0"),
         required("implied_total", Numeric, "0"),
+        Column("last_move", BigInteger),  # see neighbors/moves.sql
     )
     if side == "item":
         Index("_item_totals_by_likes", totals.c.likes.desc(), totals.c.item_id)

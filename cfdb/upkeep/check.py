@@ -39,7 +39,8 @@ _RULES = {
     "a list that holds it is not on record": """
         SELECT DISTINCT id FROM (
             SELECT unnest(neighbors) AS id, {side}_id FROM cfdb._{side}_lists
-            EXCEPT SELECT {side}_id, unnest(holders) FROM cfdb._{side}_holders) unknown""",
+            EXCEPT SELECT {side}_id, unnest(holders) FROM cfdb._{side}_holders
+            EXCEPT SELECT user_id, unnest(holders) FROM cfdb._user_moves WHERE '{side}' = 'user') unknown""",
 }
 
 _UNREGISTERED = """

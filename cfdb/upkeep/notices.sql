@@ -45,6 +45,7 @@ BEGIN
     PERFORM cfdb._review_everyone();
     PERFORM cfdb._recount();
     PERFORM cfdb._clear_user_lists(), cfdb._clear_item_lists(), cfdb._clear_models();
+    PERFORM cfdb._keep_user_lists(cfdb._wants_user_lists());
     PERFORM cfdb._publish_user_lists(0, now()), cfdb._publish_item_lists(0, now());
 END $$;
 
@@ -129,7 +130,7 @@ BEGIN
         END IF;
         INSERT INTO cfdb._queue
         SELECT 'purge', side, gone, since,
-               cfdb._task_overhead() + CASE side WHEN 'user' THEN 15 * users ELSE 0 END
+               cfdb._task_overhead() + CASE WHEN side = 'user' AND has_user_lists THEN 15 * users ELSE 0 END
         FROM unnest(ids) gone, cfdb._global_totals WHERE singleton
         ON CONFLICT DO NOTHING;
     ELSE

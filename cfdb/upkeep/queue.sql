@@ -4,7 +4,7 @@ LANGUAGE plpgsql @by_index@ AS $$
 BEGIN
     INSERT INTO cfdb._queue
     SELECT 'fanout', '@side@', @side@_id, since, cfdb._task_overhead() + 100 * n
-    FROM cfdb._@side@_totals WHERE @side@_id = ANY (ids)
+    FROM cfdb._@side@_totals WHERE @side@_id = ANY (ids) AND (SELECT cfdb._has_lists('@other@'))
     ON CONFLICT DO NOTHING;
 END $$;
 
@@ -19,7 +19,7 @@ BEGIN
     FROM cfdb._global_totals totals, unnest(ids) id,
          LATERAL (SELECT coalesce((SELECT n FROM cfdb._@side@_totals WHERE @side@_id = id), 0) AS n
                   OFFSET 0) size
-    WHERE totals.singleton
+    WHERE totals.singleton AND ('@side@' = 'item' OR totals.has_user_lists)
     ON CONFLICT DO NOTHING;
 END $$;
 

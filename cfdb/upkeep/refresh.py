@@ -16,7 +16,7 @@ _REBUILD_PER_PAIR = 0.02
 # Counted as tasks done for nothing, so that one expensive task does not speak for the whole queue.
 _PRIOR_TASKS = 20
 
-# A fanout is cheap itself, but queues many entities of the other side. A task rewrites at least as
+# A fanout is cheap itself, but queues many entities of the other side. A task can rewrite as
 # many lists as a list has entries, so the last column says whether a rebuild would write less.
 _BACKLOG = """
     SELECT CASE WHEN task = 'fanout' THEN other ELSE side END,

@@ -8,9 +8,14 @@ BEGIN
     -- One who has rated again since is a new person, whose rows are in use.
     PERFORM cfdb._refresh_user(id, true, 'Infinity', since) FROM unnest(ids) id;
     DELETE FROM cfdb._queue WHERE side = 'user' AND id = ANY (ids) AND task <> 'fanout';
-    ids := ARRAY(SELECT unnest(ids) EXCEPT SELECT user_id FROM cfdb._user_lists WHERE user_id = ANY (ids));
+    ids := ARRAY(SELECT unnest(ids) EXCEPT SELECT user_id FROM cfdb._user_lists WHERE user_id = ANY (ids)
+                 EXCEPT SELECT user_id FROM cfdb._user_totals WHERE user_id = ANY (ids) AND NOT cfdb._has_lists('user'));
     DELETE FROM cfdb._queue WHERE task = 'fanout' AND side = 'user' AND id = ANY (ids);
     UPDATE cfdb._user_holders SET holders = ARRAY(SELECT unnest(holders) EXCEPT SELECT unnest(ids))
+    WHERE holders && ids;
+    UPDATE cfdb._user_moves SET (holders, similarities) = (
+        SELECT coalesce(array_agg(id), '{}'), coalesce(array_agg(score), '{}')
+        FROM unnest(holders, similarities) entry (id, score) WHERE id <> ALL (ids))
     WHERE holders && ids;
 END $$;
 

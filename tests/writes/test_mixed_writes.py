@@ -52,9 +52,14 @@ class Writes(RuleBasedStateMachine):
     def configure(self, **changes):
         self.sql("SELECT cfdb.configure(%s)", [json.dumps(changes)])
 
-    @initialize(crowd=st.integers(0, 99), budget=st.sampled_from([AMPLE, 30_000, 0]))
-    def start(self, crowd, budget):
+    @initialize(
+        crowd=st.integers(0, 99),
+        budget=st.sampled_from([AMPLE, 30_000, 0]),
+        stored=st.sampled_from([None, True, False]),
+    )
+    def start(self, crowd, budget, stored):
         self.sql("TRUNCATE cfdb.users, cfdb.items, cfdb.ratings; SELECT cfdb.refresh()")
+        self.change_storing(stored, by_sql=True)
         self.change_budget(budget)
         for row in truth.crowd(10, 7, seed=crowd):
             self.put(*row, next(self.clock))
@@ -151,6 +156,10 @@ class Writes(RuleBasedStateMachine):
     @rule(k=st.integers(1, 3), shrinkage=st.sampled_from([0, 2]), by_sql=st.booleans())
     def change_lists(self, k, shrinkage, by_sql):
         (self.configure if by_sql else self.rec.configure)(k=k, shrinkage=shrinkage)
+
+    @rule(stored=st.booleans(), by_sql=st.booleans())
+    def change_storing(self, stored, by_sql):
+        (self.configure if by_sql else self.rec.configure)(store_user_lists=stored)
 
     @rule(by_sql=st.booleans())
     def refresh(self, by_sql):
