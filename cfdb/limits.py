@@ -4,6 +4,7 @@ MAX_ID_BYTES = 512
 MAX_RESULTS = 10_000
 MAX_NEIGHBORS = 1_000
 MAX_LIST = 100_000
+MAX_COORDINATES = 32  # of a factor vector; SQL writes out this many products
 MAX_RULES = 1_000  # entries of boost, pin or max_per
 # Squares of ratings, summed over any table, stay far inside a double.
 MAX_RATING = 1e15

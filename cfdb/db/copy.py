@@ -74,7 +74,8 @@ def number_arrays(values: NDArray[Any], indptr: NDArray[Any], kind: str = ">f8")
 
 
 def vectors(matrix: NDArray[Any]) -> Field:
-    return number_arrays(matrix.ravel(), np.arange(len(matrix) + 1) * matrix.shape[1])
+    """Each row as a real[]."""
+    return number_arrays(matrix.ravel(), np.arange(len(matrix) + 1) * matrix.shape[1], ">f4")
 
 
 def copy_rows(

@@ -58,6 +58,8 @@ _LISTS: dict[str, Any] = {
     "learned_user_tables": holding(Holds.learned, "user_id"),
     "derived_user_tables": holding(Holds.derived, "user_id"),
     "shown_tables": holding(Holds.shown),
+    "first_coordinates": range(1, 9),
+    "later_coordinates": range(9, limits.MAX_COORDINATES + 1),
     "served_calls": CALLS,
     "served_options": SERVED_OPTIONS,
 }

@@ -1,14 +1,39 @@
 -- An item's trained factors, or those that stand for any item newer than the model.
 CREATE OR REPLACE FUNCTION cfdb._factors_of(id text)
-RETURNS TABLE (intercept float8, vector float8[], variances float8[]) LANGUAGE sql STABLE AS $$
+RETURNS TABLE (intercept float8, vector real[], variances real[]) LANGUAGE sql STABLE AS $$
     SELECT intercept, vector, variances FROM cfdb._item_factors WHERE item_id = id
     UNION ALL
     SELECT new_item_intercept, new_item_vector, new_item_variances FROM cfdb._model WHERE singleton
     LIMIT 1
 $$;
 
-CREATE OR REPLACE FUNCTION cfdb._dot(a float8[], b float8[]) RETURNS TABLE (dot float8)
-LANGUAGE sql IMMUTABLE AS $$ SELECT sum(x * y) FROM (SELECT unnest(a) AS x, unnest(b) AS y) pairs $$;
+-- Written out, it takes half the time of unnest and sum. It is inlined only if given plain columns or variables.
+CREATE OR REPLACE FUNCTION cfdb._dot(a float8[], b real[]) RETURNS float8 LANGUAGE sql IMMUTABLE AS $$
+    SELECT @each d in first_coordinates@ coalesce(a[@d@] * b[@d@], 0) + @end@
+           CASE WHEN a[9] IS NULL THEN 0 ELSE @each d in later_coordinates@ coalesce(a[@d@] * b[@d@], 0) @between@ + @end@ END
+$$;
+
+-- What the factors predict for an item that they were trained on. No row for any other.
+CREATE OR REPLACE FUNCTION cfdb._factor_rating(p cfdb._predictor, id text)
+RETURNS TABLE (rating float8) LANGUAGE sql STABLE AS $$
+    SELECT intercept + cfdb._dot(taste, vector)
+    FROM (SELECT intercept, vector, (SELECT p.vector) AS taste FROM cfdb._item_factors WHERE item_id = id OFFSET 0) trained
+$$;
+
+-- Has the predictor move toward the factors, by the model's own weight unless one is given.
+CREATE OR REPLACE FUNCTION cfdb._with_factors(p cfdb._predictor, vector float8[], weight float8 DEFAULT NULL)
+RETURNS cfdb._predictor LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    new_item real[];
+BEGIN
+    IF vector IS NOT NULL THEN
+        SELECT coalesce(weight, factor_rating), new_item_intercept, new_item_vector
+        INTO p.factor_weight, p.new_item_rating, new_item FROM cfdb._model WHERE singleton;
+        p.new_item_rating := p.new_item_rating + cfdb._dot(vector, new_item);
+        p.vector := vector;
+    END IF;
+    RETURN p;
+END $$;
 
 -- Refits a user's vector to their live history by coordinate descent on the objective of training:
 -- sum((rating - factors)^2 + variances . vector^2) + precisions . (vector - prior)^2.
@@ -25,14 +50,13 @@ DECLARE
     step float8;
 BEGIN
     WITH history AS MATERIALIZED (
-        SELECT rating - intercept - dot AS error, f.vector, f.variances
-        FROM unnest(items, ratings) entry (id, rating), cfdb._factors_of(id) f,
-             cfdb._dot(_fold_in.vector, f.vector)
+        SELECT rating - intercept - cfdb._dot(_fold_in.vector, f.vector) AS error, f.vector, f.variances
+        FROM unnest(items, ratings) entry (id, rating), cfdb._factors_of(id) f
     )
-    SELECT (SELECT array_agg(history.vector) FROM history), (SELECT array_agg(error) FROM history),
+    SELECT (SELECT array_agg(history.vector::float8[]) FROM history), (SELECT array_agg(error) FROM history),
            array_agg(variance ORDER BY d), array_agg(variance + square + precisions[d] ORDER BY d)
     INTO basis, errors, uncertainty, curvature
-    FROM (SELECT d, sum(variances[d]) AS variance, sum(history.vector[d] ^ 2) AS square
+    FROM (SELECT d, sum(variances[d]::float8) AS variance, sum(history.vector[d]::float8 ^ 2) AS square
           FROM history, generate_series(1, size) d GROUP BY d) sums;
 
     FOR sweep IN 1 .. 5 LOOP

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from cfdb.limits import MAX_COORDINATES
 from cfdb.numeric.matrices import Floats, Singles
 from cfdb.numeric.threads import map_in_threads
 from cfdb.prediction.patterns import discounted_marks, main_directions, pattern_features
@@ -21,7 +22,7 @@ from cfdb.prediction.posteriors import update_posteriors
 
 
 class FactorConfig(NamedTuple):
-    max_coordinates: int = 32  # Cost cap: SQL sums this many products for a prediction.
+    max_coordinates: int = MAX_COORDINATES  # Cost cap.
     min_coordinates: int = 8  # Fitted.
     features_per_coordinate: int = 4  # Fitted: in the regression of the prior mean.
     noise_damping: int = 50  # Fitted: ratings at which a row's own noise counts half.

@@ -68,7 +68,7 @@ BEGIN
         UNION ALL
         SELECT * FROM cfdb._ranker_parts(r, target) WHERE r.sources IS NOT NULL
         UNION ALL
-        SELECT kind, via, contribution FROM cfdb._rating_parts(r, p, ARRAY[target]) WHERE rank_by = 'rating'
+        SELECT kind, via, contribution FROM cfdb._rating_parts(r, p, target) WHERE rank_by = 'rating'
     ), closing AS (
         SELECT extra.*
         FROM (SELECT coalesce(sum(contribution), 0) AS total, count(*) AS size FROM parts) summed,

@@ -14,6 +14,7 @@ metadata = MetaData(schema=DEFAULT_SCHEMA)
 Id = Text(collation="C")
 Moment = DateTime(timezone=True)
 Doubles = ARRAY(Double)
+Reals = ARRAY(REAL)
 
 
 class Holds(StrEnum):
@@ -36,7 +37,7 @@ def links_table(name: str, holds: Holds) -> Table:
         name,
         holds,
         key("item_id"),
-        required("weights", ARRAY(REAL)),
+        required("weights", Reals),
         required("targets", ARRAY(Id)),
     )
 

@@ -7,6 +7,7 @@ from cfdb.schema.columns import (
     Holds,
     Id,
     Moment,
+    Reals,
     key,
     optional,
     required,
@@ -54,8 +55,8 @@ table(
     Column("max_history", Integer),
     *optional(Double, "signal_power", "harmless_lag"),
     *optional(Double, "factor_rating", "item_rating", "rating_std", "new_item_intercept"),
-    *optional(Doubles, "new_item_vector", "new_item_variances", "precisions"),
-    *optional(Doubles, "new_user_vector", "new_user_prior", "new_user_precisions"),
+    *optional(Reals, "new_item_vector", "new_item_variances"),
+    *optional(Doubles, "precisions", "new_user_vector", "new_user_prior", "new_user_precisions"),
     Column("meets_new_items", Boolean),  # the ranker's replay had items newer than its models
     Column("ranks_only", Boolean),  # the factors are of events, and predict no rating
 )

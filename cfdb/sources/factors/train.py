@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cfdb.db import copy
 from cfdb.db.connection import Link
@@ -15,6 +16,10 @@ from cfdb.sources.training import Store, Training
 
 # With fewer, beating the baseline is luck.
 _FEWEST_RATINGS = 1000
+# Cost caps on disk. Past this many users, those with a short history get no stored vector. Theirs is
+# refitted within each call, from a prior that is not their own, and predicts a little worse.
+_MOST_USERS = 200_000
+_LONG_HISTORY = 10  # From here up `shortfall` reads the stored vector.
 
 
 def train(training: Training, report: Callable[[float], None]) -> Store:
@@ -41,11 +46,20 @@ def train(training: Training, report: Callable[[float], None]) -> Store:
     )
 
 
+def _stored_users(snapshot: Snapshot) -> NDArray[np.intp]:
+    """Users set aside were not trained on; their vectors come from their live history."""
+    counts = np.bincount(
+        snapshot.everyone.users[~snapshot.implied], minlength=len(snapshot.set_aside)
+    )
+    is_kept = counts >= _LONG_HISTORY
+    is_kept[np.argsort(-counts, kind="stable")[:_MOST_USERS]] = True
+    return np.flatnonzero(is_kept & ~snapshot.set_aside)
+
+
 def _store(link: Link, snapshot: Snapshot, model: RatingModel, ranks_only: bool) -> dict[str, Any]:
     factors = model.factors
     items, users = copy.texts(snapshot.item_ids), copy.texts(snapshot.user_ids)
-    # Users set aside were not trained on; their vectors come from their live history.
-    trained = np.flatnonzero(~snapshot.set_aside)
+    trained = _stored_users(snapshot)
 
     def item_fields(start: int, stop: int) -> list[copy.Field]:
         return [
@@ -53,6 +67,7 @@ def _store(link: Link, snapshot: Snapshot, model: RatingModel, ranks_only: bool)
             copy.numbers(factors.item_offsets[start:stop]),
             copy.vectors(factors.item_vectors[start:stop]),
             copy.vectors(factors.item_variances[start:stop]),
+            copy.numbers(np.linalg.norm(factors.item_vectors[start:stop, 1:], axis=1), ">f4"),
         ]
 
     def user_fields(start: int, stop: int) -> list[copy.Field]:
@@ -68,8 +83,8 @@ def _store(link: Link, snapshot: Snapshot, model: RatingModel, ranks_only: bool)
         "factor_rating": model.w_factors,
         "item_rating": model.w_item,
         "new_item_intercept": factors.new_item_offset,
-        "new_item_vector": factors.new_item_vector.tolist(),
-        "new_item_variances": factors.new_item_variance.tolist(),
+        "new_item_vector": factors.new_item_vector.astype(np.float32).tolist(),
+        "new_item_variances": factors.new_item_variance.astype(np.float32).tolist(),
         "precisions": factors.precision.tolist(),
         "rating_std": model.std,
         "new_user_vector": factors.new_user_vector.tolist(),

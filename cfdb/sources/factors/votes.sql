@@ -11,6 +11,7 @@ DECLARE
 BEGIN
     RETURN QUERY
     SELECT liked.item_id, NULL, CASE WHEN is_fit THEN fit ELSE likes / r.users * exp(greatest(-10, least(fit, 10))) END
-    FROM cfdb._most_liked(500) liked, cfdb._factors_of(liked.item_id) item, cfdb._dot(taste, item.vector) dot (fit)
+    FROM cfdb._most_liked(500) liked,
+         LATERAL (SELECT cfdb._dot(taste, vector) AS fit FROM cfdb._factors_of(liked.item_id) OFFSET 0) item
     WHERE taste IS NOT NULL;
 END $$;

@@ -4,9 +4,8 @@
 -- take an item that is newer than they are for an average one, so there its own ratings decide.
 CREATE OR REPLACE FUNCTION cfdb._shortfall_values(r cfdb._request, id text) RETURNS TABLE (via text, value float8)
 LANGUAGE sql STABLE AS $$
-    SELECT NULL, greatest((r.usual_rating - CASE
-               WHEN base >= r.usual_rating OR EXISTS (SELECT FROM cfdb._item_factors WHERE item_id = id) THEN base
-               ELSE base - coalesce(learned, 0) END) / (r.top - r.bottom) - 0.04, 0)
+    SELECT NULL, greatest((r.usual_rating - CASE WHEN is_trained OR base >= r.usual_rating THEN base ELSE baseline END)
+                          / (r.top - r.bottom) - 0.04, 0)
     FROM cfdb._base_prediction(r.predictor, id)
 $$;
 
@@ -20,8 +19,6 @@ BEGIN
     FROM cfdb.settings, (SELECT count(*) AS n, sum(greatest(r.low, least(rating, r.high))) AS total
                          FROM (SELECT unnest(r.ratings) AS rating, unnest(r.event_weights) AS weight) entry
                          WHERE weight IS NULL HAVING count(*) >= 10) rated;
-    SELECT vector, factor_rating INTO p.vector, p.factor_weight FROM cfdb._user_factors, cfdb._model
-    WHERE singleton AND user_id = r.user_id;
-    r.predictor := p;
+    r.predictor := cfdb._with_factors(p, (SELECT vector FROM cfdb._user_factors WHERE user_id = r.user_id));
     RETURN r;
 END $$;
