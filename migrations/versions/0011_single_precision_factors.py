@@ -2,8 +2,8 @@
 
 from alembic.operations import Operations
 
-revision = "0010"
-down_revision = "0009"
+revision = "0011"
+down_revision = "0010"
 
 VECTORS = {
     "_item_factors": ("vector", "variances"),
