@@ -33,7 +33,7 @@ table(
     "_tally_log",
     Holds.upkept,
     required("user_id", Id),
-    required("erased", Boolean, "false"),  # whether impressions of theirs were deleted or moved
+    required("erased", Boolean, "false"),  # The tally holds what is gone, so it cannot wait.
     required("logged_at", Moment, "clock_timestamp()"),
 )
 table(

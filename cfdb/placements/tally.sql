@@ -47,6 +47,21 @@ END $$;
 CREATE OR REPLACE TRIGGER log_tallies AFTER DELETE ON cfdb._event_log
 REFERENCING OLD TABLE AS old_rows FOR EACH STATEMENT EXECUTE FUNCTION cfdb._log_folded_events();
 
+-- A list that showed an alias gets the credit for its item's events, though none of them has moved.
+CREATE OR REPLACE FUNCTION cfdb._log_aliases() RETURNS trigger
+LANGUAGE plpgsql @definer@ @by_index@ AS $$
+BEGIN
+    INSERT INTO cfdb._tally_log (user_id)
+    SELECT user_id FROM (SELECT DISTINCT user_id FROM cfdb.events WHERE item_id IN (OLD.item_id, NEW.item_id)) writer
+    WHERE NOT cfdb._restoring() AND EXISTS (SELECT FROM cfdb.impressions WHERE user_id = writer.user_id OFFSET 0);
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER log_tallies AFTER INSERT OR UPDATE OR DELETE ON cfdb.item_aliases
+FOR EACH ROW EXECUTE FUNCTION cfdb._log_aliases();
+
+CREATE OR REPLACE TRIGGER log_truncate AFTER TRUNCATE ON cfdb.item_aliases EXECUTE FUNCTION cfdb._log_impressions();
+
 -- A user counts under the variant that they saw first. An event is attributed, once, to each experiment
 -- that showed them its item within the window before it. Only their last 200 lists are searched,
 -- which caps what a robot costs.

@@ -23,7 +23,7 @@ def build(
     with stage("Reading ratings", progress):
         fold(link)
         with link.transaction("REPEATABLE READ"):
-            link.run("SELECT cfdb._repair_follows()")
+            link.run("SELECT cfdb._repair_follows(), cfdb._repair_tallies()")
         fold(link)
         with link.transaction("REPEATABLE READ READ ONLY"):
             snapshot = read_snapshot(link)

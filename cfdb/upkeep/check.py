@@ -72,6 +72,8 @@ def check(link: Link) -> CheckReport:
                 problems += described(f"{side}_neighbors", named(query), fault)
         strangers = [user for (user,) in link.rows(_UNKNOWN_TO_MODELS)]
         problems += described("models", strangers, "a row is kept though the user is unknown")
+        miscounted = [user for (user,) in link.rows("SELECT cfdb._wrong_tallies()")]
+        problems += described("results", miscounted, "the tally is wrong")
         problems += [problem for (problem,) in link.rows("SELECT cfdb._follow_problems()")]
         problems += [problem for (problem,) in link.rows("SELECT cfdb._access_problems()")]
         return CheckReport(problems, link.value("SELECT count(*) FROM cfdb._backlog"))

@@ -154,6 +154,7 @@ def test_results_are_exact_after_any_write_with_upkeep_and_without(rec, show, sq
                 found[["rate", "value"]].mul(found["users"], axis=0).fillna(0)
             )
             assert found[COUNTED].to_numpy().ravel() == pytest.approx(expected(sql))
+            assert sql("SELECT cfdb._wrong_tallies()") == []
             sql("UPDATE cfdb._tally_log SET logged_at = now() - interval '2 minutes'")
             rec.refresh()
             assert sql("TABLE cfdb._tally_log") == []
@@ -167,6 +168,38 @@ def test_a_first_large_load_of_events_is_attributed(rec, show, sql, monkeypatch)
     order = {"user_id": ["ada"], "item_id": "tent", "kind": "purchase", "happened_at": hour(1)}
     rec.load_events(pd.DataFrame(order), build=False)
     assert rec.results("home").loc[0, "rate"] == 1
+
+
+def test_results_follow_a_merge_of_the_shown_item_into_the_bought_one(rec, show, sql):
+    show(("a", "ada", ["tent (old)"], 0))
+    rec.track("ada", "tent", "purchase", at=hour(1))
+    for change, rate in [
+        (lambda: None, 0),
+        (lambda: rec.merge_items("tent (old)", "tent"), 1),
+        (lambda: sql("DELETE FROM cfdb.item_aliases"), 0),
+        (lambda: rec.merge_items("tent (old)", "tent"), 1),
+        (lambda: sql("TRUNCATE cfdb.item_aliases"), 0),
+    ]:
+        change()
+        assert rec.results("home").loc[0, "rate"] == rate
+        sql("SELECT cfdb._tally()")
+
+
+def test_check_finds_a_wrong_tally_and_build_repairs_it(rec, show, sql):
+    show(("a", "ada", ["tent"], 0), ("b", "bob", ["tent"], 0))
+    rec.track("ada", "tent", "purchase", at=hour(1))
+    sql("SELECT cfdb._tally()")
+    for damage in (
+        "UPDATE cfdb._tallies SET value = 2 WHERE kind = 'purchase'",
+        "DELETE FROM cfdb._tallies WHERE user_id = 'ada'",
+        """SET session_replication_role = replica; DELETE FROM cfdb.impressions WHERE user_id = 'ada';
+           RESET session_replication_role""",
+    ):
+        sql(damage)
+        assert rec.check().problems == ["results: the tally is wrong for 'ada'"]
+        rec.build(learn=False)
+        assert rec.results("home")["value"].sum() == ("impressions" not in damage)
+        assert rec.check().problems == []
 
 
 def test_impressions_expire_and_are_forgotten(rec, show, sql):
