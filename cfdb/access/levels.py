@@ -1,6 +1,9 @@
 """What each access level may use, and the guard that enforces it inside the functions."""
 
 import re
+from typing import Literal
+
+Level = Literal["own", "recommend", "write", "administer", "none"]
 
 _LISTS = """recommend recommend_for recommend_many trending predict predict_many similar_items
     bought_together _version"""

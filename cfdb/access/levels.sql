@@ -44,8 +44,8 @@ END $$;
 -- Whatever a long list lacks is what its user has seen.
 CREATE OR REPLACE FUNCTION cfdb._check_depth(user_id text, depth integer, excluded integer) RETURNS text
 LANGUAGE sql STABLE AS $$
-    SELECT CASE WHEN user_id IS NOT NULL AND depth + coalesce(excluded, 0) > 200 THEN
-        cfdb._require_ratings_access('a list whose n, offset and exclude add up to more than 200', user_id) END
+    SELECT CASE WHEN user_id IS NOT NULL AND depth + coalesce(excluded, 0) > @max_shown@ THEN
+        cfdb._require_ratings_access('a list whose n, offset and exclude add up to more than @max_shown@', user_id) END
 $$;
 
 -- Whether no neighbor has more than a quarter of the vote. Otherwise the votes are one person's ratings.

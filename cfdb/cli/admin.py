@@ -12,6 +12,7 @@ import typer
 from typer import Argument, Option
 
 from cfdb import embedded
+from cfdb.access.levels import Level
 from cfdb.choices import refuse_unknown
 from cfdb.cli.app import EMBEDDED_FOLDER, app, chosen, database_url, note, recommender
 from cfdb.cli.metrics import prometheus
@@ -47,7 +48,7 @@ def uninstall(yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False)
 
 
 @app.command()
-def grant(role: str, level: Literal["own", "recommend", "write", "administer", "none"]) -> None:
+def grant(role: str, level: Level) -> None:
     """Set what a database role may do."""
     recommender().grant(role, level)
 

@@ -54,12 +54,12 @@ def _tell(report: "Audit") -> None:
     _section("Gray sheep", report.gray_sheep, "Their predictions are the least certain.")
     print(f"""\
 Users: {report.users:,}
-  {report.cold_users:,} have fewer than {FEW_RATINGS} ratings.
+  {report.cold_users:,} have feedback on fewer than {FEW_RATINGS} items.
   {report.set_aside:,} are set aside.
 
 Available items: {report.items:,}
-  {report.cold_items:,} have fewer than {FEW_RATINGS} ratings.
-  {report.unreachable_items:,} have neither ratings nor tags, so no taste leads to them.
+  {report.cold_items:,} have feedback from fewer than {FEW_RATINGS} users.
+  {report.unreachable_items:,} have no feedback, text or tags, so no taste leads to them.
 
 The top {LIST_LENGTH} of {report.sampled_users:,} users
   {report.items_shown:,} different items are shown.

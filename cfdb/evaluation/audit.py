@@ -20,8 +20,10 @@ _COLD = f"""
     FROM (SELECT count(*), count(*) FILTER (WHERE coalesce(n, 0) < {FEW_RATINGS})
           FROM cfdb.users FULL JOIN cfdb._live_user_totals USING (user_id)) users,
          (SELECT count(*), count(*) FILTER (WHERE coalesce(n, 0) < {FEW_RATINGS}),
-                 count(*) FILTER (WHERE n IS NULL AND tags = '{{}}')
-          FROM cfdb._catalog LEFT JOIN cfdb._live_item_totals USING (item_id)
+                 count(*) FILTER (WHERE n IS NULL AND tags = '{{}}' AND NOT EXISTS (
+                     SELECT FROM cfdb.items
+                     WHERE item_id = listed.item_id AND concat(title, description) <> ''))
+          FROM cfdb._catalog listed LEFT JOIN cfdb._live_item_totals USING (item_id)
           WHERE available) items"""
 
 _SHOWN = f"""
@@ -31,7 +33,8 @@ _SHOWN = f"""
 
 @dataclass(frozen=True)
 class Audit:
-    """Cold means fewer than FEW_RATINGS ratings. Only available items are counted."""
+    """A cold user has ratings or events on fewer than FEW_RATINGS items, and a cold item from fewer
+    users than that. Only available items are counted."""
 
     duplicates: pd.DataFrame
     suspects: pd.DataFrame
@@ -40,7 +43,7 @@ class Audit:
     cold_users: int
     items: int
     cold_items: int
-    unreachable_items: int  # with neither ratings nor tags
+    unreachable_items: int  # with no feedback, title, description or tags
     set_aside: int
     # The rest describes the default lists of a sample of users.
     sampled_users: int

@@ -1,6 +1,8 @@
+-- Compares each followed table with what cfdb has made of it, and repairs the difference.
+
 -- The pairs, or with the empty user the items, that are not what a follow's rows make them. A count
 -- that differs, or a later rating, is a direct write.
-CREATE OR REPLACE FUNCTION cfdb._unsettled(f cfdb._follows) RETURNS TABLE (user_id text, item_id text)
+CREATE OR REPLACE FUNCTION cfdb._unsettled_pairs(f cfdb._follows) RETURNS TABLE (user_id text, item_id text)
 LANGUAGE sql STABLE @by_scan@ AS $$
     SELECT '', id
     FROM (SELECT DISTINCT item_id FROM cfdb._used_rows WHERE follow = f.follow AND f.catalog) listed (id)
@@ -18,14 +20,14 @@ LANGUAGE sql STABLE @by_scan@ AS $$
                                     AND stored.rating <> due.rating AND stored.rated_at <= ranks_at)
 $$;
 
-CREATE OR REPLACE FUNCTION cfdb._mend(f cfdb._follows) RETURNS void
+CREATE OR REPLACE FUNCTION cfdb._mend_follow(f cfdb._follows) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     users text[];
     items text[];
     held cfdb.ratings[];
 BEGIN
-    SELECT array_agg(user_id), array_agg(item_id) INTO users, items FROM cfdb._unsettled(f);
+    SELECT array_agg(user_id), array_agg(item_id) INTO users, items FROM cfdb._unsettled_pairs(f);
     IF f.kind IS NOT NULL THEN
         PERFORM cfdb._yield_to_notes(ARRAY(SELECT user_id FROM unnest(rows)), ARRAY(SELECT item_id FROM unnest(rows))),
                 cfdb._settle_events(f, rows, rows)
@@ -39,7 +41,7 @@ BEGIN
 END $$;
 
 -- How many of these rows the mirror has wrong. A batch is halved as in `_mirror_rows`.
-CREATE OR REPLACE FUNCTION cfdb._count_wrong(f cfdb._follows, entries cfdb._inbox[]) RETURNS bigint
+CREATE OR REPLACE FUNCTION cfdb._count_wrong_rows(f cfdb._follows, entries cfdb._inbox[]) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
     half integer := cardinality(entries) / 2;
@@ -49,11 +51,11 @@ BEGIN
         fresh := cfdb._read_rows(f, entries);
     EXCEPTION WHEN data_exception OR raise_exception THEN
         IF half > 0 THEN
-            RETURN cfdb._count_wrong(f, entries[:half]) + cfdb._count_wrong(f, entries[half + 1:]);
+            RETURN cfdb._count_wrong_rows(f, entries[:half]) + cfdb._count_wrong_rows(f, entries[half + 1:]);
         END IF;
         fresh := cfdb._unreadable_rows(f, entries);
     END;
-    RETURN (SELECT count(DISTINCT (version).key) FROM cfdb._differences(f, entries, fresh));
+    RETURN (SELECT count(DISTINCT (version).key) FROM cfdb._mirror_diff(f, entries, fresh));
 END $$;
 
 -- Compares a table with its mirror, and the mirror with cfdb, apart from what is waiting in the inbox.
@@ -67,9 +69,9 @@ BEGIN
         WITH pending AS (
             SELECT unnest(ARRAY[key, cfdb._sealed_key(f, key)]) FROM cfdb._inbox WHERE follow = f.follow
         ), counts AS (
-            SELECT cfdb._count_wrong(f, array_agg(cfdb._row_entry(f.follow, key, now(), NULL))) AS n
+            SELECT cfdb._count_wrong_rows(f, array_agg(cfdb._row_entry(f.follow, key, now(), NULL))) AS n
             FROM (SELECT key, row_number() OVER () AS place
-                  FROM (SELECT cfdb._keys(f) EXCEPT TABLE pending) listed (key)) numbered
+                  FROM (SELECT cfdb._followed_keys(f) EXCEPT TABLE pending) listed (key)) numbered
             GROUP BY key @> 'null', place / 20000
             UNION ALL SELECT count(*) FROM (SELECT cfdb._gone_keys(f) EXCEPT TABLE pending) gone
         )
@@ -79,7 +81,7 @@ BEGIN
         RETURN QUERY
         SELECT format('%s %s are missing or differ from their rows', count(*),
                       CASE WHEN f.catalog THEN 'items' ELSE 'ratings' END)
-        FROM cfdb._unsettled(f) HAVING count(*) > 0
+        FROM cfdb._unsettled_pairs(f) HAVING count(*) > 0
         UNION ALL
         SELECT format('%s events are missing or differ from their rows', sum(cardinality(rows)))
         FROM cfdb._unsettled_events(f) HAVING count(*) > 0;

@@ -50,7 +50,7 @@ BEGIN
         PERFORM cfdb._refuse(format('%s cannot be read: %s. where must be a condition on its columns, '
                                     'with the schema of any other name spelled out', child, SQLERRM));
     END;
-    f.shape := cfdb._shape(f);
+    f.shape := cfdb._follow_shape(f);
     PERFORM cfdb._create_reader(f);
     DELETE FROM cfdb._follows WHERE follow = f.follow;
     INSERT INTO cfdb._follows VALUES (f.*);

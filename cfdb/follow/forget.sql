@@ -5,7 +5,7 @@ CREATE OR REPLACE FUNCTION cfdb._name_heir(id text) RETURNS void
 LANGUAGE sql AS $$ SELECT set_config('cfdb_@schema_key@.heir', id, true) $$;
 
 -- A new id is a merge. TRUNCATE is a fresh start, after which a build brings the followed rows back.
-CREATE OR REPLACE FUNCTION cfdb._note_cause() RETURNS trigger
+CREATE OR REPLACE FUNCTION cfdb._note_merge_or_truncate() RETURNS trigger
 LANGUAGE plpgsql AS $$
 BEGIN
     IF TG_OP = 'UPDATE' THEN
@@ -18,11 +18,11 @@ END $$;
 
 -- Triggers fire by name: these come before and after those of feedback/cascade.sql.
 CREATE OR REPLACE TRIGGER announce_new_id AFTER UPDATE ON cfdb.users
-FOR EACH ROW WHEN (NEW.user_id <> OLD.user_id) EXECUTE FUNCTION cfdb._note_cause();
-CREATE OR REPLACE TRIGGER announce_truncate BEFORE TRUNCATE ON cfdb.users EXECUTE FUNCTION cfdb._note_cause();
-CREATE OR REPLACE TRIGGER announce_truncate BEFORE TRUNCATE ON cfdb.items EXECUTE FUNCTION cfdb._note_cause();
-CREATE OR REPLACE TRIGGER end_truncate AFTER TRUNCATE ON cfdb.users EXECUTE FUNCTION cfdb._note_cause();
-CREATE OR REPLACE TRIGGER end_truncate AFTER TRUNCATE ON cfdb.items EXECUTE FUNCTION cfdb._note_cause();
+FOR EACH ROW WHEN (NEW.user_id <> OLD.user_id) EXECUTE FUNCTION cfdb._note_merge_or_truncate();
+CREATE OR REPLACE TRIGGER announce_truncate BEFORE TRUNCATE ON cfdb.users EXECUTE FUNCTION cfdb._note_merge_or_truncate();
+CREATE OR REPLACE TRIGGER announce_truncate BEFORE TRUNCATE ON cfdb.items EXECUTE FUNCTION cfdb._note_merge_or_truncate();
+CREATE OR REPLACE TRIGGER end_truncate AFTER TRUNCATE ON cfdb.users EXECUTE FUNCTION cfdb._note_merge_or_truncate();
+CREATE OR REPLACE TRIGGER end_truncate AFTER TRUNCATE ON cfdb.items EXECUTE FUNCTION cfdb._note_merge_or_truncate();
 
 CREATE OR REPLACE FUNCTION cfdb._note_forgotten() RETURNS trigger
 LANGUAGE plpgsql AS $$
@@ -88,7 +88,7 @@ BEGIN
     ON CONFLICT DO NOTHING;
     DELETE FROM cfdb._spellings known USING cfdb._follows f
     WHERE side = 'user' AND comparison = f.comparisons ->> 'user'
-      AND folded = cfdb._folded(id, f.comparisons ->> 'user') AND known.id = id;
+      AND folded = cfdb._caseless(id, f.comparisons ->> 'user') AND known.id = id;
     UPDATE cfdb._departures gone SET heir = heir WHERE gone.heir = id;
 END $$;
 
@@ -116,7 +116,7 @@ BEGIN
     WITH taken AS (
         DELETE FROM cfdb._inbox entry WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM cfdb._inbox WHERE deferred IN (false, NOT at_commit) AND follow = 0
-            ORDER BY logged_at LIMIT CASE WHEN at_commit THEN cfdb._commit_share() END)) RETURNING entry
+            ORDER BY logged_at LIMIT CASE WHEN at_commit THEN cfdb._inbox_share() END)) RETURNING entry
     )
     SELECT array_agg(entry ORDER BY (entry).logged_at) INTO notes FROM taken;
     behind := ARRAY(SELECT f FROM cfdb._follows f
@@ -125,7 +125,7 @@ BEGIN
         IF note.kind = 'forgotten' THEN
             PERFORM cfdb._seal_user(note.key ->> 0, note.key ->> 1, note.logged_at);
             INSERT INTO cfdb._departures
-            SELECT follow, cfdb._who(f, note.key ->> 0), note.logged_at, note.key ->> 1 FROM unnest(behind) f
+            SELECT follow, cfdb._user_hash(f, note.key ->> 0), note.logged_at, note.key ->> 1 FROM unnest(behind) f
             ON CONFLICT DO NOTHING;
         ELSIF note.key ->> 0 IS NOT NULL THEN
             PERFORM cfdb._seal_rows(array_agg(ctid), NULL, 'removed') FROM cfdb._mirror

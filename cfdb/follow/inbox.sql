@@ -1,5 +1,7 @@
--- How many of a follow's waiting entries one commit applies, and a fifth of how many of its own.
-CREATE OR REPLACE FUNCTION cfdb._commit_share() RETURNS integer LANGUAGE sql IMMUTABLE AS $$ SELECT 200 $$;
+-- Applies the entries that the triggers have left in the inbox.
+
+-- A commit applies this many entries that others have left, and five times as many of its own.
+CREATE OR REPLACE FUNCTION cfdb._inbox_share() RETURNS integer LANGUAGE sql IMMUTABLE AS $$ SELECT 200 $$;
 
 -- Removes entries from the inbox and returns them: all, or a commit's share.
 CREATE OR REPLACE FUNCTION cfdb._take_entries(f cfdb._follows, wanted text, at_commit boolean)
@@ -9,11 +11,11 @@ BEGIN
         RETURN QUERY DELETE FROM cfdb._inbox WHERE ctid = ANY (ARRAY(
             (SELECT ctid FROM cfdb._inbox
              WHERE deferred = false AND follow = f.follow AND kind = wanted AND logged_at < now()
-             ORDER BY logged_at LIMIT cfdb._commit_share())
+             ORDER BY logged_at LIMIT cfdb._inbox_share())
             UNION ALL
             (SELECT ctid FROM cfdb._inbox
              WHERE deferred = false AND follow = f.follow AND kind = wanted AND logged_at >= now()
-             ORDER BY logged_at LIMIT 5 * cfdb._commit_share()))) RETURNING *;
+             ORDER BY logged_at LIMIT 5 * cfdb._inbox_share()))) RETURNING *;
     ELSE
         RETURN QUERY DELETE FROM cfdb._inbox
         WHERE deferred IN (false, true) AND follow = f.follow AND kind = wanted RETURNING *;
@@ -33,7 +35,7 @@ CREATE OR REPLACE FUNCTION cfdb._gone_keys(f cfdb._follows) RETURNS SETOF jsonb
 LANGUAGE sql @by_scan@ AS $$
     SELECT key FROM cfdb._mirror WHERE follow = f.follow
     EXCEPT SELECT unnest(ARRAY[key, CASE WHEN (SELECT cfdb._has_seals(f)) THEN cfdb._sealed_key(f, key) END])
-           FROM cfdb._keys(f) key
+           FROM cfdb._followed_keys(f) key
 $$;
 
 -- Turns "read the whole table" into an entry for each row, and drops the rows that it has no more.
@@ -52,10 +54,10 @@ BEGIN
     WHERE follow = f.follow AND seal IS NOT NULL AND key NOT IN (
         SELECT cfdb._sealed_key(f, key) FROM cfdb._inbox
         WHERE follow = f.follow AND kind = 'row' AND jsonb_typeof(key) = 'array');
-    PERFORM cfdb._mend(f);
+    PERFORM cfdb._mend_follow(f);
     PERFORM cfdb._store_rows(f, array_agg(cfdb._row_entry(f.follow, key, since, NULL)), NULL)
     FROM cfdb._gone_keys(f) WITH ORDINALITY gone (key, place) GROUP BY place / 20000;
-    INSERT INTO cfdb._inbox (follow, kind, key, logged_at) SELECT f.follow, 'row', key, since FROM cfdb._keys(f) key;
+    INSERT INTO cfdb._inbox (follow, kind, key, logged_at) SELECT f.follow, 'row', key, since FROM cfdb._followed_keys(f) key;
 END $$;
 
 -- Turns changed parents into their rows. The mirror knows those, so the table needs no index on
@@ -79,7 +81,7 @@ BEGIN
         INSERT INTO cfdb._inbox SELECT follow, kind, key, true, logged_at FROM unnest(entries) WHERE key = ANY (hidden);
     ELSIF hidden IS NOT NULL THEN
         INSERT INTO cfdb._inbox (follow, kind, key, logged_at)
-        SELECT f.follow, 'row', key, (SELECT max(logged_at) FROM unnest(entries)) FROM cfdb._keys(f, hidden) key;
+        SELECT f.follow, 'row', key, (SELECT max(logged_at) FROM unnest(entries)) FROM cfdb._followed_keys(f, hidden) key;
     END IF;
     WITH parents AS MATERIALIZED (
         SELECT key, max(logged_at) AS logged_at FROM unnest(entries) GROUP BY key
@@ -87,9 +89,9 @@ BEGIN
         SELECT child.key, logged_at FROM parents,
              LATERAL (SELECT key FROM cfdb._mirror
                       WHERE cfdb._same_key(parent, parents.key) AND follow = f.follow OFFSET 0) child
-        LIMIT CASE WHEN at_commit THEN 5 * cfdb._commit_share() END
+        LIMIT CASE WHEN at_commit THEN 5 * cfdb._inbox_share() END
     ), verdict AS (
-        SELECT at_commit AND count(*) = 5 * cfdb._commit_share() AS too_many FROM children
+        SELECT at_commit AND count(*) = 5 * cfdb._inbox_share() AS too_many FROM children
     )
     INSERT INTO cfdb._inbox (follow, kind, key, deferred, logged_at)
     SELECT f.follow, 'row', key, false, logged_at FROM children, verdict WHERE NOT too_many
@@ -146,7 +148,7 @@ $$;
 -- Brings one follow up to date. If its table cannot be read any more, `status` says why and the
 -- entries are dropped; once it can, all of it is read again. So it is after a change that fires no
 -- trigger, which commits do not spend time looking for.
-CREATE OR REPLACE FUNCTION cfdb._catch_up(f cfdb._follows, at_commit boolean) RETURNS void
+CREATE OR REPLACE FUNCTION cfdb._catch_up_follow(f cfdb._follows, at_commit boolean) RETURNS void
 LANGUAGE plpgsql @by_index@ SET lock_timeout = 0 AS $$
 DECLARE
     current_shape text;
@@ -155,7 +157,7 @@ DECLARE
     message text;
 BEGIN
     PERFORM cfdb._stop_waiting();
-    current_shape := cfdb._shape(f);
+    current_shape := cfdb._follow_shape(f);
     IF current_shape IS DISTINCT FROM f.shape OR f.problem IS NOT NULL THEN
         PERFORM cfdb._clear_entries(f);
         reread := true;
@@ -195,7 +197,7 @@ DECLARE
     f cfdb._follows;
 BEGIN
     IF at_commit THEN
-        IF NOT cfdb._take_turn() THEN
+        IF NOT cfdb._take_inbox_turn() THEN
             RETURN;
         END IF;
     ELSE
@@ -204,7 +206,7 @@ BEGIN
         -- The lock would keep commits from applying their rows for as long as the caller's other work takes.
         IF NOT EXISTS (SELECT FROM cfdb._inbox WHERE deferred IN (false, true)) AND NOT EXISTS (
             SELECT FROM cfdb._follows known
-            WHERE NOT ended AND (problem IS NOT NULL OR shape IS DISTINCT FROM cfdb._shape(known)
+            WHERE NOT ended AND (problem IS NOT NULL OR shape IS DISTINCT FROM cfdb._follow_shape(known)
                                  OR cfdb._changed_unseen(known) OR NOT cfdb._has_reader(known)
                                  OR follow IN (SELECT follow FROM cfdb._departures))
         ) THEN
@@ -220,7 +222,7 @@ BEGIN
             OR current_setting('cfdb_@schema_key@.held_' || follow, true) <> '')
         ORDER BY follow
     LOOP
-        PERFORM cfdb._catch_up(f, at_commit);
+        PERFORM cfdb._catch_up_follow(f, at_commit);
     END LOOP;
     -- Restoring the schema without its data leaves triggers that belong to no follow.
     IF NOT at_commit THEN

@@ -6,7 +6,7 @@ LANGUAGE sql AS $$ SELECT cfdb._lock_upkeep(), cfdb._wait_for_lock(4) $$;
 
 -- Whether this commit is to apply the inbox, which it does once. Each commit's turn is short, so one that
 -- has followed rows of its own waits for the others.
-CREATE OR REPLACE FUNCTION cfdb._take_turn() RETURNS boolean
+CREATE OR REPLACE FUNCTION cfdb._take_inbox_turn() RETURNS boolean
 LANGUAGE plpgsql @by_index@ SET lock_timeout = '200ms' AS $$
 DECLARE
     state text := current_setting('cfdb_@schema_key@.following', true);

@@ -1,15 +1,17 @@
+-- Keeps the mirror, cfdb's copy of each followed row, and passes on how it changes.
+
 -- Keys mostly rise, so a B-tree writes far fewer pages than a hash index. A long key would not fit one.
-CREATE OR REPLACE FUNCTION cfdb._indexed(key jsonb) RETURNS jsonb
+CREATE OR REPLACE FUNCTION cfdb._indexable(key jsonb) RETURNS jsonb
 LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN octet_length(key::text) < 500 THEN key ELSE jsonb_hash(key)::text::jsonb END
 $$;
 
 CREATE OR REPLACE FUNCTION cfdb._same_key(stored jsonb, wanted jsonb) RETURNS boolean
-LANGUAGE sql IMMUTABLE AS $$ SELECT cfdb._indexed(stored) = cfdb._indexed(wanted) AND stored = wanted $$;
+LANGUAGE sql IMMUTABLE AS $$ SELECT cfdb._indexable(stored) = cfdb._indexable(wanted) AND stored = wanted $$;
 
 -- How the rows just read differ from the mirror's rows for the same keys: each version of a row, how
 -- many more of it there should be, and where the surplus ones are.
-CREATE OR REPLACE FUNCTION cfdb._differences(f cfdb._follows, entries cfdb._inbox[], fresh cfdb._mirror[])
+CREATE OR REPLACE FUNCTION cfdb._mirror_diff(f cfdb._follows, entries cfdb._inbox[], fresh cfdb._mirror[])
 RETURNS TABLE (version cfdb._mirror, growth bigint, surplus tid[])
 LANGUAGE plpgsql STABLE @by_index@ AS $$
 DECLARE
@@ -45,7 +47,7 @@ DECLARE
     added cfdb._mirror[];
 BEGIN
     PERFORM cfdb._note_spellings(f, entries, fresh);
-    WITH found AS MATERIALIZED (SELECT * FROM cfdb._differences(f, entries, fresh))
+    WITH found AS MATERIALIZED (SELECT * FROM cfdb._mirror_diff(f, entries, fresh))
     SELECT ARRAY(SELECT unnest(found.surplus) FROM found), ARRAY(SELECT version FROM found, generate_series(1, growth))
     INTO surplus, added;
     gone := ARRAY(SELECT m FROM cfdb._mirror m WHERE ctid = ANY (surplus));
@@ -54,11 +56,11 @@ BEGIN
     ELSIF f.kind IS NOT NULL THEN
         added := cfdb._with_births(gone, added);
     END IF;
-    PERFORM cfdb._pass_on(f, surplus, gone, added);
+    PERFORM cfdb._swap_mirror_rows(f, surplus, gone, added);
 END $$;
 
 -- Swaps rows of the mirror, and changes the ratings, events or items with them.
-CREATE OR REPLACE FUNCTION cfdb._pass_on(f cfdb._follows, surplus tid[], gone cfdb._mirror[], added cfdb._mirror[])
+CREATE OR REPLACE FUNCTION cfdb._swap_mirror_rows(f cfdb._follows, surplus tid[], gone cfdb._mirror[], added cfdb._mirror[])
 RETURNS void LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     changed record;
@@ -79,7 +81,7 @@ BEGIN
     IF settles THEN
         PERFORM cfdb._too_much_for_a_commit() FROM unnest(changed.users, changed.items) pair (rater, rated)
         WHERE pg_trigger_depth() > 0 AND EXISTS (
-            SELECT FROM cfdb._mirror WHERE user_id = rater AND item_id = rated OFFSET cfdb._commit_share());
+            SELECT FROM cfdb._mirror WHERE user_id = rater AND item_id = rated OFFSET cfdb._inbox_share());
         held := cfdb._hold_ratings(changed.users, changed.items);
     END IF;
     PERFORM cfdb._yield_to_notes(array_agg(user_id), array_agg(item_id)) FROM unnest(gone || added) WHERE state = 'used';
@@ -114,7 +116,7 @@ BEGIN
     BEGIN
         PERFORM cfdb._too_much_for_a_commit() FROM unnest(entries) entry
         WHERE pg_trigger_depth() > 0
-          AND EXISTS (SELECT FROM cfdb._mirror WHERE cfdb._same_key(key, entry.key) OFFSET cfdb._commit_share());
+          AND EXISTS (SELECT FROM cfdb._mirror WHERE cfdb._same_key(key, entry.key) OFFSET cfdb._inbox_share());
         PERFORM cfdb._store_rows(f, entries, cfdb._read_rows(f, entries));
         RETURN;
     EXCEPTION

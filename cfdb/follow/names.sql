@@ -1,3 +1,5 @@
+-- Resolves the tables and columns that `follow` is given.
+
 -- Finds a table on the caller's search path, by its exact name or else as SQL spells it.
 CREATE OR REPLACE FUNCTION cfdb._find_table(name text) RETURNS regclass
 LANGUAGE plpgsql STABLE AS $$

@@ -1,7 +1,7 @@
 -- Reads a followed table.
 
 -- Changes when the mirror may be wrong though no row was written: a column's type, or the scale.
-CREATE OR REPLACE FUNCTION cfdb._shape(f cfdb._follows) RETURNS text
+CREATE OR REPLACE FUNCTION cfdb._follow_shape(f cfdb._follows) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     tables regclass[] := ARRAY[cfdb._followed_table(f.follow, 'row'),
@@ -14,7 +14,7 @@ BEGIN
             FROM cfdb.settings);
 END $$;
 
-CREATE OR REPLACE FUNCTION cfdb._reader(follow integer) RETURNS text
+CREATE OR REPLACE FUNCTION cfdb._reader_name(follow integer) RETURNS text
 LANGUAGE sql IMMUTABLE AS $$ SELECT 'cfdb._read_followed_' || follow::text $$;
 
 -- A comment that changes with all that the query is written from.
@@ -28,7 +28,7 @@ END $$;
 CREATE OR REPLACE FUNCTION cfdb._has_reader(f cfdb._follows) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN coalesce((SELECT prosrc FROM pg_proc WHERE oid = to_regproc(cfdb._reader(f.follow))) ^@ cfdb._reader_stamp(f), false);
+    RETURN coalesce((SELECT prosrc FROM pg_proc WHERE oid = to_regproc(cfdb._reader_name(f.follow))) ^@ cfdb._reader_stamp(f), false);
 END $$;
 
 -- Writing and planning the query would take most of a commit's time, so commits call a function that holds it.
@@ -38,11 +38,11 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     EXECUTE format(
         'CREATE OR REPLACE FUNCTION %s(jsonb[], timestamptz[], tid[], anyelement) RETURNS anyelement LANGUAGE plpgsql @by_index@ AS %L',
-        cfdb._reader(f.follow), format(
+        cfdb._reader_name(f.follow), format(
             E'%s\n#variable_conflict use_column\nBEGIN IF $3 IS NULL THEN RETURN (%s); END IF; RETURN (%s); END',
-            cfdb._reader_stamp(f), cfdb._source_sql(f, 'lookup'), cfdb._source_sql(f, 'place')));
+            cfdb._reader_stamp(f), cfdb._query_sql(f, 'lookup'), cfdb._query_sql(f, 'place')));
     PERFORM cfdb._make_private('ROUTINE ' || oid::regprocedure, coalesce(proacl, acldefault('f', proowner)), proowner)
-    FROM pg_proc WHERE oid = cfdb._reader(f.follow)::regproc;
+    FROM pg_proc WHERE oid = cfdb._reader_name(f.follow)::regproc;
 END $$;
 
 -- Row security raises an error here, where it would otherwise hide rows without a word.
@@ -58,19 +58,19 @@ BEGIN
     SELECT coalesce(array_agg(key), '{}'), array_agg(logged_at) INTO keys, times FROM unnest(entries);
     way := CASE WHEN places IS NOT NULL THEN 'place' WHEN 'null' <@ ANY (keys) THEN 'scan' ELSE 'join' END;
     IF pg_trigger_depth() = 0 OR way = 'scan' OR NOT cfdb._has_reader(f) THEN
-        query := cfdb._source_sql(f, way);
+        query := cfdb._query_sql(f, way);
     END IF;
     IF f.comparisons ? 'any' AND f.filter IS NOT NULL THEN
         PERFORM set_config('search_path', cfdb._filter_path(f), true);
     END IF;
     IF query IS NULL THEN
-        EXECUTE 'SELECT ' || cfdb._reader(f.follow) || '($1, $2, $3, $4)' INTO rows USING keys, times, places, rows;
+        EXECUTE 'SELECT ' || cfdb._reader_name(f.follow) || '($1, $2, $3, $4)' INTO rows USING keys, times, places, rows;
         RETURN rows;
     END IF;
-    RETURN cfdb._run_source(query, keys, times, places);
+    RETURN cfdb._run_query(query, keys, times, places);
 END $$;
 
-CREATE OR REPLACE FUNCTION cfdb._run_source(
+CREATE OR REPLACE FUNCTION cfdb._run_query(
     query text, keys jsonb[], times timestamptz[], places tid[], OUT rows cfdb._mirror[]
 ) LANGUAGE plpgsql @by_scan@ AS $$
 BEGIN
@@ -78,7 +78,7 @@ BEGIN
 END $$;
 
 -- The keys of all rows, or of these parents' rows.
-CREATE OR REPLACE FUNCTION cfdb._keys(f cfdb._follows, parents jsonb[] DEFAULT NULL) RETURNS SETOF jsonb
+CREATE OR REPLACE FUNCTION cfdb._followed_keys(f cfdb._follows, parents jsonb[] DEFAULT NULL) RETURNS SETOF jsonb
 LANGUAGE plpgsql @by_scan@ @portable@ SET row_security = off AS $$
 BEGIN
     RETURN QUERY EXECUTE format(

@@ -15,8 +15,8 @@ LANGUAGE sql STABLE STRICT AS $$
     SELECT to_jsonb(cfdb._salted(f, ARRAY(SELECT jsonb_array_elements_text(key))))
 $$;
 
-CREATE OR REPLACE FUNCTION cfdb._who(f cfdb._follows, id text) RETURNS text
-LANGUAGE sql STABLE AS $$ SELECT cfdb._salted(f, ARRAY[cfdb._folded(id, f.comparisons ->> 'user')]) $$;
+CREATE OR REPLACE FUNCTION cfdb._user_hash(f cfdb._follows, id text) RETURNS text
+LANGUAGE sql STABLE AS $$ SELECT cfdb._salted(f, ARRAY[cfdb._caseless(id, f.comparisons ->> 'user')]) $$;
 
 -- The row for `heir`, or without one its tombstone.
 CREATE OR REPLACE FUNCTION cfdb._sealed(f cfdb._follows, m cfdb._mirror, heir text, tombstone text)
@@ -26,8 +26,8 @@ BEGIN
         m.key := cfdb._sealed_key(f, m.key);
         m.parent := cfdb._sealed_key(f, m.parent);
         -- In one case, so that it outlasts a change to citext.
-        m.seal := cfdb._salted(f, ARRAY[cfdb._folded(m.user_id, coalesce(f.comparisons ->> 'user', 'citext')),
-                                        cfdb._folded(m.item_id, coalesce(f.comparisons ->> 'item', 'citext'))]);
+        m.seal := cfdb._salted(f, ARRAY[cfdb._caseless(m.user_id, coalesce(f.comparisons ->> 'user', 'citext')),
+                                        cfdb._caseless(m.item_id, coalesce(f.comparisons ->> 'item', 'citext'))]);
         m.sealed_value := CASE WHEN m.rating IS NOT NULL
                                THEN cfdb._salted(f, ARRAY[m.seal, m.rating::text, m.fields::text]) END;
     END IF;
@@ -85,9 +85,9 @@ BEGIN
                     WHEN gone.who IS NOT NULL THEN cfdb._sealed(f, m, gone.heir, 'forgotten') ELSE m END
         FROM paired LEFT JOIN LATERAL (
             SELECT who, heir FROM cfdb._departures
-            WHERE follow = f.follow AND who = cfdb._who(f, (m).user_id) AND logged_at >= coalesce(
+            WHERE follow = f.follow AND who = cfdb._user_hash(f, (m).user_id) AND logged_at >= coalesce(
                 (SELECT greatest(max(seen_at), (m).seen_at) FROM cfdb._mirror
-                 WHERE cfdb._indexed(key) IN (cfdb._indexed((m).key), (s).key) AND key IN ((m).key, (s).key)
+                 WHERE cfdb._indexable(key) IN (cfdb._indexable((m).key), (s).key) AND key IN ((m).key, (s).key)
                    AND follow = f.follow HAVING count(*) > 0),
                 inserted_at, '-infinity')
             ORDER BY logged_at LIMIT 1) gone ON true

@@ -34,7 +34,7 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- The same text for all ids that compare as equal. A collation offers only a hash for that.
-CREATE OR REPLACE FUNCTION cfdb._folded(id text, comparison text) RETURNS text
+CREATE OR REPLACE FUNCTION cfdb._caseless(id text, comparison text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF comparison = 'citext' THEN
@@ -51,7 +51,7 @@ LANGUAGE plpgsql AS $$
 BEGIN
     IF f.comparisons ?| '{user, item}' THEN
         INSERT INTO cfdb._spellings
-        SELECT side, f.comparisons ->> side, cfdb._folded(id, f.comparisons ->> side), id
+        SELECT side, f.comparisons ->> side, cfdb._caseless(id, f.comparisons ->> side), id
         FROM unnest(cfdb._resealed(f, entries, fresh)) m,
              LATERAL (VALUES ('user', m.user_id), ('item', m.item_id)) ids (side, id)
         WHERE f.comparisons ? side AND id IS NOT NULL AND seal IS NULL
@@ -66,7 +66,7 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN coalesce((SELECT known.id FROM cfdb._spellings known
                      WHERE (known.side, known.comparison) = (_spelled.side, _spelled.comparison)
-                       AND folded = cfdb._folded(_spelled.id, _spelled.comparison)), id);
+                       AND folded = cfdb._caseless(_spelled.id, _spelled.comparison)), id);
 END $$;
 
 CREATE OR REPLACE FUNCTION cfdb._respelled(f cfdb._follows, fresh cfdb._mirror[]) RETURNS cfdb._mirror[]

@@ -8,8 +8,8 @@ from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 from cfdb.schema.columns import Holds, Id, Moment, key, required, table
 
 
-def _indexed(column: str) -> Any:
-    """As `_indexed` in mirror.sql. Alembic compares it with PostgreSQL's text, line breaks too."""
+def _indexable(column: str) -> Any:
+    """As `_indexable` in mirror.sql. Alembic compares it with PostgreSQL's text, line breaks too."""
     return text(
         f"(\nCASE\nWHEN octet_length({column}::text) < 500 THEN {column}\n"
         f"ELSE jsonb_hash({column})::text::jsonb\nEND)"
@@ -76,8 +76,8 @@ table(
     Column("seal", Text),
     Column("sealed_value", Text),
     Column("born", Moment),
-    Index("_mirror_by_key", _indexed("key")),
-    Index("_mirror_by_parent", _indexed("parent"), postgresql_where=text("parent IS NOT NULL")),
+    Index("_mirror_by_key", _indexable("key")),
+    Index("_mirror_by_parent", _indexable("parent"), postgresql_where=text("parent IS NOT NULL")),
     Index("_mirror_by_pair", "user_id", "item_id"),
     Index("_mirror_unusable", "follow", postgresql_where=text("state = 'unusable'")),
     Index("_mirror_sealed", "follow", postgresql_where=text("seal IS NOT NULL")),

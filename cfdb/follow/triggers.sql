@@ -1,3 +1,5 @@
+-- The triggers on the application's tables, which only note which rows were written.
+
 -- Each follow has a trigger function of its own, because dropping that takes the triggers along,
 -- even from a table that cfdb's owner does not own.
 CREATE OR REPLACE FUNCTION cfdb._trigger_function(follow integer) RETURNS text
@@ -96,7 +98,7 @@ END $$;
 
 CREATE OR REPLACE FUNCTION cfdb._drop_triggers_sql(follow integer) RETURNS text
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT 'DROP FUNCTION IF EXISTS ' || cfdb._trigger_function(follow) || ', ' || cfdb._reader(follow) || ' CASCADE;'
+    SELECT 'DROP FUNCTION IF EXISTS ' || cfdb._trigger_function(follow) || ', ' || cfdb._reader_name(follow) || ' CASCADE;'
 $$;
 
 -- The columns of the table (1) or its parent (2) that a follow reads. All, if its filter may take the

@@ -18,7 +18,7 @@ BEGIN
         PERFORM cfdb._seal_rows(array_agg(ctid), NULL, 'forgotten') FROM cfdb._mirror
         WHERE follow = f.follow AND state = 'forgotten' AND seal IS NULL;
     END LOOP;
-    FOR f IN SELECT * FROM cfdb._follows known WHERE NOT ended AND problem IS NULL AND shape = cfdb._shape(known) LOOP
+    FOR f IN SELECT * FROM cfdb._follows known WHERE NOT ended AND problem IS NULL AND shape = cfdb._follow_shape(known) LOOP
         PERFORM cfdb._create_reader(f);
     END LOOP;
 END $$;

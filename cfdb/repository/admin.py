@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any, Literal, Unpack
 
+from cfdb.access.levels import Level
 from cfdb.choices import require_choice
 from cfdb.errors import InvalidInput
 from cfdb.files.options import EventOptions, ItemOptions, RatingOptions, Source
@@ -36,6 +37,11 @@ class Admin(Base):
         with self._lender.lend(self.schema) as link:
             uninstall(link)
         self._schema_checked = False
+
+    def grant(self, role: str, level: Level) -> None:
+        """Sets a database role's access, in place of what it had. It lasts through upgrades."""
+        with self._link() as link:
+            link.call("SELECT cfdb.grant(%s, %s)", [text(role, "role"), text(level, "level")])
 
     def settings(self) -> Settings:
         with self._link() as link:

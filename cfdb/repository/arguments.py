@@ -12,7 +12,7 @@ from uuid import UUID
 from cfdb.errors import InvalidInput
 from cfdb.files.names import RATING_ROLES, ranked
 from cfdb.limits import MAX_ID_BYTES, MAX_LIST
-from cfdb.ranking.options import OPTIONS
+from cfdb.ranking.options import OPTIONS, Id
 
 When: TypeAlias = datetime | date | float | str | None
 
@@ -110,6 +110,10 @@ def entries(values: Any, name: str) -> Iterable[Any]:
     return _in_role_order(values).itertuples(index=False) if hasattr(values, "itertuples") else rows
 
 
+def one_or_many(items: Id | Iterable[Id]) -> Iterable[Id]:
+    return [items] if isinstance(items, str) or not isinstance(items, Iterable) else items
+
+
 def json_object(value: Any, name: str) -> str:
     def plain(part: Any) -> Any:
         return float(part) if isinstance(part, Decimal) else part.tolist()
@@ -134,6 +138,9 @@ def list_of(convert: Callable[[Any, str], Any]) -> Callable[[Any, str], list[Any
     return converted
 
 
+# For entries that are checked elsewhere.
+limited_list = list_of(lambda value, name: value)
+
 _CONVERTERS: dict[str, Callable[[Any, str], Any]] = {
     "text": text,
     "text[]": list_of(text),
@@ -156,7 +163,7 @@ _ARGUMENTS: dict[str, tuple[Callable[[Any, str], Any], str]] = {
     ),
     **dict.fromkeys(("user_ids", "item_ids"), (list_of(identifier), "text[]")),
     **dict.fromkeys(("rating", "count", "weight", "value"), (number, "float8")),
-    **dict.fromkeys(("neighbors", "available", "trusted", "hides"), (flag, "boolean")),
+    **dict.fromkeys(("neighbors", "available", "hides"), (flag, "boolean")),
     **dict.fromkeys(("at", "created_at"), (moment, "timestamptz")),
     "n": (integer, "integer"),
     **dict.fromkeys(("title", "description", "kind"), (text, "text")),
@@ -167,7 +174,7 @@ _ARGUMENTS: dict[str, tuple[Callable[[Any, str], Any], str]] = {
     "variants": (text, "json"),
     "attributes": (json_object, "jsonb"),
     "ratings": (list_of(number), "float8[]"),
-    "times": (list_of(lambda value, name: value), "timestamptz[]"),
+    "times": (limited_list, "timestamptz[]"),
 }
 
 

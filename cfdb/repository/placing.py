@@ -8,7 +8,7 @@ from cfdb.choices import refuse_unknown
 from cfdb.errors import InvalidInput
 from cfdb.placements.calls import SERVED_OPTIONS
 from cfdb.ranking.options import Id
-from cfdb.repository.arguments import invocation, text, typed
+from cfdb.repository.arguments import invocation, one_or_many, text, typed
 from cfdb.repository.base import Base
 from cfdb.results import Recommendation
 
@@ -84,8 +84,7 @@ class Placing(Base):
         """A placement's list under the user's variant. Logs what was shown. `items` are those of
         the page or the cart."""
         refuse_unknown(options, _OPTIONS)
-        if items is not None and (isinstance(items, str) or not isinstance(items, Iterable)):
-            items = [items]
+        items = None if items is None else one_or_many(items)
         call, parameters = invocation(
             "serve", {"placement": placement}, {"user_id": user, "item_ids": items, **options}
         )

@@ -14,7 +14,7 @@ from cfdb.ranking.options import (
     SimilarOptions,
     TrendingOptions,
 )
-from cfdb.repository.arguments import entries, flag
+from cfdb.repository.arguments import entries, flag, one_or_many
 from cfdb.repository.base import Base
 from cfdb.results import Contribution, Neighbor, Prospect, Recommendation
 
@@ -28,10 +28,6 @@ _BATCH = 2500
 _WITH_TITLES = """
     SELECT r.item_id, score, source, (SELECT title FROM cfdb.items WHERE item_id = r.item_id)
     FROM {} r"""
-
-
-def _one_or_many(items: Id | Iterable[Id]) -> Iterable[Id]:
-    return [items] if isinstance(items, str) or not isinstance(items, Iterable) else items
 
 
 class Reads(Base):
@@ -135,7 +131,7 @@ class Reads(Base):
     ) -> list[Recommendation]:
         """What goes into the same basket as one item or a cart."""
         refuse_unknown(filters, Filters.__annotations__)
-        return self._list("bought_together", {"item_ids": _one_or_many(items), "n": n}, filters)
+        return self._list("bought_together", {"item_ids": one_or_many(items), "n": n}, filters)
 
     def buy_again(self, user: Id, n: int = 10, **filters: Unpack[Filters]) -> list[Recommendation]:
         """The user's own purchases, likeliest first."""
@@ -149,7 +145,7 @@ class Reads(Base):
     def because(self, user: Id, items: Id | Iterable[Id]) -> dict[str, str | None]:
         """For each item, the one in the user's history that counts most toward it, if any does."""
         return dict[str, str | None](
-            self._call("because", {"user_id": user, "item_ids": _one_or_many(items)})
+            self._call("because", {"user_id": user, "item_ids": one_or_many(items)})
         )
 
     def explain(

@@ -7,9 +7,9 @@ from cfdb import embedded
 from cfdb.db.names import DEFAULT_SCHEMA
 from cfdb.repository.admin import Admin
 from cfdb.repository.evaluating import Evaluating
+from cfdb.repository.exporting import Exporting
 from cfdb.repository.following import Following
 from cfdb.repository.insights import Insights
-from cfdb.repository.operating import Operating
 from cfdb.repository.placing import Placing
 from cfdb.repository.reads import Reads
 from cfdb.repository.tracking import Tracking
@@ -17,7 +17,7 @@ from cfdb.repository.writes import Writes
 
 
 class Recommender(
-    Reads, Writes, Tracking, Admin, Insights, Evaluating, Following, Operating, Placing
+    Reads, Writes, Tracking, Admin, Insights, Evaluating, Following, Exporting, Placing
 ):
     """A recommender in one schema of a PostgreSQL database.
 

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 from cfdb.errors import InvalidInput
 from cfdb.limits import MAX_ID_BYTES, MAX_RATING
 from cfdb.ranking.options import Id
-from cfdb.repository.arguments import When, identifier, invocation, list_of, moment, number, text
+from cfdb.repository.arguments import (
+    When,
+    identifier,
+    invocation,
+    limited_list,
+    moment,
+    number,
+    text,
+)
 from cfdb.repository.base import Base
 
 if TYPE_CHECKING:
@@ -97,7 +105,7 @@ class Tracking(Base):
     ) -> None:
         """Appends events in their order, all or none. A row holds the arguments of `track`, in order
         or by name, and a DataFrame the columns of the table `events`."""
-        given = list_of(lambda row, name: row)(
+        given = limited_list(
             _records(rows) if hasattr(rows, "itertuples") else rows,  # type: ignore[arg-type]
             "rows",
         )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from cfdb.errors import InvalidInput
 from cfdb.ranking.options import Id
-from cfdb.repository.arguments import When, flag, identifier, list_of, moment, number
+from cfdb.repository.arguments import When, flag, identifier, limited_list, moment, number
 from cfdb.repository.base import Base
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Writes(Base):
 
     def rate_many(self, rows: "Iterable[Sequence[Any]] | pd.DataFrame") -> None:
         """Stores (user, item, rating) or (user, item, rating, at) rows, all or none."""
-        given = list_of(lambda row, name: row)(rows, "rows")
+        given = limited_list(rows, "rows")
         if checked := [_rating_row(place, row) for place, row in enumerate(given, 1)]:
             names = "user_ids", "item_ids", "ratings", "times"
             self._write("rate_many", dict(zip(names, zip(*checked, strict=True), strict=True)))

@@ -1,25 +1,15 @@
-import uuid
-
-import psycopg
 import pytest
 
-from cfdb import Recommender
 from tests.ranking.visits import catalog, visits
-from tests.serving.shops import Shop
+from tests.serving.shops import empty_shop
 
 
 @pytest.fixture(scope="session")
 def _site(cfdb_server):
-    schema = f"ranking_{uuid.uuid4().hex}"
-    with psycopg.connect(cfdb_server, autocommit=True) as connection:
-        rec = Recommender(connection, schema)
-        rec.migrate()
-        try:
-            rec.load_items(catalog())
-            rec.load_events(visits())
-            yield Shop(rec, connection, False, True)
-        finally:
-            connection.execute(f"DROP SCHEMA {schema} CASCADE")
+    with empty_shop(cfdb_server) as shop:
+        shop.rec.load_items(catalog())
+        shop.rec.load_events(visits())
+        yield shop
 
 
 @pytest.fixture

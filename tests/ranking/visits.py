@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from tests.serving import shops
+
 OPENING = pd.Timestamp("2024-01-01", tz="UTC")
 ITEMS = 300
 COLORS = ["red", "green", "blue", "black", "white", "amber"]
@@ -14,12 +16,9 @@ def item(number):
 
 def catalog():
     numbers = range(ITEMS)
-    return pd.DataFrame(
-        {
-            "item_id": map(item, numbers),
-            "title": [f"{COLORS[k % 6]} series{k // 6} {'large ' * (k % 4 == 0)}" for k in numbers],
-            "tags": [[f"aisle {k // 43}"] for k in numbers],
-        }
+    return shops.catalog(ITEMS)[["item_id"]].assign(
+        title=[f"{COLORS[k % 6]} series{k // 6} {'large ' * (k % 4 == 0)}" for k in numbers],
+        tags=[[f"aisle {k // 43}"] for k in numbers],
     )
 
 

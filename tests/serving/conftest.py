@@ -1,30 +1,21 @@
 """Stocked recommenders that are made once. What a test writes to one is rolled back."""
 
-import uuid
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
-import psycopg
 import pytest
 
-from cfdb import Recommender
-from tests.serving.shops import Shop, catalog, purchases
+from tests.serving.shops import catalog, empty_shop, purchases
 
 
 @contextmanager
 def _stocked(server, implicit, built):
-    schema = f"serving_{uuid.uuid4().hex}"
-    with psycopg.connect(server, autocommit=True) as connection:
-        rec = Recommender(connection, schema)
-        rec.migrate()
-        try:
-            rec.configure(feedback="implicit" if implicit else "explicit", k=20)
-            rec.load_items(catalog())
-            rec.load(purchases(implicit), build=False)
-            rec.build(learn=built)
-            yield Shop(rec, connection, implicit, built)
-        finally:
-            connection.execute(f"DROP SCHEMA {schema} CASCADE")
+    with empty_shop(server, implicit, built) as shop:
+        shop.rec.configure(feedback="implicit" if implicit else "explicit", k=20)
+        shop.rec.load_items(catalog())
+        shop.rec.load(purchases(implicit), build=False)
+        shop.rec.build(learn=built)
+        yield shop
 
 
 @pytest.fixture(scope="session")

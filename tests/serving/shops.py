@@ -1,5 +1,7 @@
 """A small shop in which user u likes the items of genre u % GENRES and dislikes the rest."""
 
+import uuid
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,6 +41,19 @@ class Shop:
         return [{"method": method, "rank_by": by} for by in ("relevance", "rating")[: 1 + rates]]
 
 
+@contextmanager
+def empty_shop(server, implicit=False, built=True):
+    """In a schema of its own, for the caller to stock."""
+    schema = f"shop_{uuid.uuid4().hex}"
+    with psycopg.connect(server, autocommit=True) as connection:
+        rec = Recommender(connection, schema)
+        rec.migrate()
+        try:
+            yield Shop(rec, connection, implicit, built)
+        finally:
+            connection.execute(f"DROP SCHEMA {schema} CASCADE")
+
+
 def item(number):
     return f"i{number:03}"
 
@@ -51,8 +66,8 @@ def day(number):
     return OPENING + pd.Timedelta(days=number)
 
 
-def catalog():
-    numbers = range(ITEMS)
+def catalog(size=ITEMS):
+    numbers = range(size)
     return pd.DataFrame(
         {
             "item_id": map(item, numbers),

@@ -74,11 +74,12 @@ def test_the_audit_counts_the_cold_and_the_shown(open_shop):
     rec = open_shop().rec
     rec.put_item("bare")
     rec.put_item("tagged", tags=["cookery"])
+    rec.put_item("titled", "Cookery")
     rec.put_item("withdrawn", available=False)
     rec.rate("newcomer", item(0), 5)
     report, shown = rec.audit(), rec.recommend_many()["item_id"].value_counts()
     assert (report.users, report.cold_users) == (USERS + 1, 1)
-    assert (report.items, report.cold_items, report.unreachable_items) == (ITEMS + 2, 2, 1)
+    assert (report.items, report.cold_items, report.unreachable_items) == (ITEMS + 3, 3, 1)
     assert report.items_shown == len(shown)
     assert report.favorites_share == pytest.approx(shown.head(10).sum() / shown.sum())
 

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import math
-import uuid
 from collections import Counter
 
 import psycopg
@@ -12,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import create_engine, select
 
-from cfdb import AsyncRecommender, InvalidInput, Recommender, recommended
-from tests.serving.shops import ITEMS, METHODS, Shop, catalog, day, ids, item, purchases
+from cfdb import AsyncRecommender, InvalidInput, recommended
+from tests.serving.shops import ITEMS, METHODS, catalog, day, empty_shop, ids, item, purchases
 
 FAN = "u0"
 
@@ -73,29 +72,25 @@ CONDITIONS = {
 @pytest.fixture(scope="module")
 def stocked(cfdb_server):
     """The ratings of the other shops, and each user's likes as purchases in three baskets."""
-    schema = f"rules_{uuid.uuid4().hex}"
     ratings = purchases(implicit=False)
     bought = ratings[ratings["rating"] > 3].drop(columns=["rating", "rated_at"])
     trips = bought.groupby("user_id").cumcount() % 3
-    with psycopg.connect(cfdb_server, autocommit=True) as connection:
-        rec = Recommender(connection, schema)
-        rec.migrate()
-        try:
-            rec.configure(k=20)
-            described = {"tags": TAGS.values(), "attributes": map(json.dumps, ATTRIBUTES.values())}
-            rec.load_items(catalog().assign(**{key: list(each) for key, each in described.items()}))
-            rec.load(ratings, build=False)
-            rec.put_item(SOLD_OUT, available=False)
-            rec.load_events(
-                bought.assign(
-                    kind="purchase",
-                    basket_id=bought["user_id"] + "-" + trips.astype(str),
-                    happened_at=(100 * trips + bought["user_id"].str[1:].astype(int)).map(day),
-                )
+    with empty_shop(cfdb_server) as shop:
+        shop.rec.configure(k=20)
+        described = {"tags": TAGS.values(), "attributes": map(json.dumps, ATTRIBUTES.values())}
+        shop.rec.load_items(
+            catalog().assign(**{key: list(each) for key, each in described.items()})
+        )
+        shop.rec.load(ratings, build=False)
+        shop.rec.put_item(SOLD_OUT, available=False)
+        shop.rec.load_events(
+            bought.assign(
+                kind="purchase",
+                basket_id=bought["user_id"] + "-" + trips.astype(str),
+                happened_at=(100 * trips + bought["user_id"].str[1:].astype(int)).map(day),
             )
-            yield Shop(rec, connection, implicit=False, built=True)
-        finally:
-            connection.execute(f"DROP SCHEMA {schema} CASCADE")
+        )
+        yield shop
 
 
 @pytest.fixture

@@ -1,20 +1,11 @@
-"""Granting access and exporting."""
+"""Writing the tables to files."""
 
 import os
-from typing import Literal
 
-from cfdb.repository.arguments import text
 from cfdb.repository.base import Base
 
 
-class Operating(Base):
-    def grant(
-        self, role: str, level: Literal["own", "recommend", "write", "administer", "none"]
-    ) -> None:
-        """Sets a database role's access, in place of what it had. It lasts through upgrades."""
-        with self._link() as link:
-            link.call("SELECT cfdb.grant(%s, %s)", [text(role, "role"), text(level, "level")])
-
+class Exporting(Base):
     def export(self, path: str | os.PathLike[str]) -> int:
         """Writes the ratings to a file that `load` reads back, and returns how many there are.
         The name ends in .csv, .parquet, .jsonl or .xlsx."""

@@ -103,7 +103,7 @@ END $$;
 
 -- Gives the `_mirror` rows of the keys in $1, seen at the times in $2. It finds them by a 'lookup' each,
 -- by a 'join', by the 'place's in $3, or by a 'scan', which also finds keys that hold a null.
-CREATE OR REPLACE FUNCTION cfdb._source_sql(f cfdb._follows, way text) RETURNS text
+CREATE OR REPLACE FUNCTION cfdb._query_sql(f cfdb._follows, way text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     alias text := quote_ident(f.aliases[1]);
