@@ -43,6 +43,7 @@ _LAST = "follow/upgrade install/typed_ids"
 
 _LISTS: dict[str, Any] = {
     "measures": (*MEASURES, "custom"),
+    "bounded_measures": ("cosine", "jaccard"),
     **fragments.LISTS,
     "lone_sources": [each for each in SOURCES if each.is_method or each.name == "trending"],
     "method_sources": [source for source in SOURCES if source.is_method],

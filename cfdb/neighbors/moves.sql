@@ -1,6 +1,7 @@
--- One rating changes its user's similarity in every list that holds them, but few lists gain or lose
--- them. Only those are rewritten. The others read the new figure from the user's row of `_user_moves`,
--- if that is later than their `last_move`. Item lists are read too often for this, and have no moves.
+-- One rating changes its user's similarity in every list that holds them. Only the lists that gain the
+-- user, or fall below k by losing them, are rewritten. The others read the new figure (0 for one who has
+-- left) from the user's row of `_user_moves`, if that is later than their `last_move`. Item lists are read
+-- too often for this, and have no moves.
 CREATE OR REPLACE FUNCTION cfdb._after_moves(
     side text, owner text, INOUT neighbors text[], INOUT similarities float8[]
 ) LANGUAGE plpgsql STABLE AS $$
@@ -21,7 +22,8 @@ BEGIN
     END LOOP;
     IF FOUND THEN
         SELECT array_agg(id), array_agg(score) INTO neighbors, similarities
-        FROM (SELECT unnest(neighbors) COLLATE "C" AS id, unnest(similarities) AS score ORDER BY score DESC, id) ranked;
+        FROM (SELECT unnest(neighbors) COLLATE "C" AS id, unnest(similarities) AS score ORDER BY score DESC, id) ranked
+        WHERE score > 0;
     END IF;
 END $$;
 

@@ -2,14 +2,15 @@
 -- `offering`, every list that it belongs in: those whose last entry it does not rank below.
 CREATE OR REPLACE FUNCTION cfdb._@side@_matches(
     self text, keys text[], ratings float8[], measure text, shrinkage float8, scan_all boolean,
-    lowest float8, bar float8, size integer, offering boolean
+    lowest float8, bar float8, size integer, offering boolean, only_some boolean, among text[]
 ) RETURNS TABLE (neighbors text[], similarities float8[], takers text[], offers float8[])
 LANGUAGE sql STABLE AS $$
     WITH scored AS MATERIALIZED (
         -- The adjusted norm of a queued @side@ can lag behind the means.
         SELECT id, floor, CASE measure WHEN 'adjusted_cosine' THEN least(similarity, 1) ELSE similarity END
                               AS similarity
-        FROM (SELECT * FROM cfdb._@side@_similarities(keys, ratings, measure, shrinkage, scan_all) OFFSET 0) pairs
+        FROM (SELECT * FROM cfdb._@side@_similarities(keys, ratings, measure, shrinkage, scan_all, only_some, among)
+              OFFSET 0) pairs
         WHERE similarity >= least(floor, bar) AND similarity >= lowest AND id IS DISTINCT FROM self
           AND ('@side@' = 'item' OR id NOT IN (SELECT user_id FROM cfdb._set_aside))
     )
@@ -50,7 +51,7 @@ BEGIN
         @each measure in measures@
         WHEN '@measure@' THEN
             SELECT * INTO neighbors, similarities, takers, offers FROM cfdb._@side@_matches(
-                self, keys, ratings, '@measure@', shrinkage, scan_all, lowest, bar, size, offering);
+                self, keys, ratings, '@measure@', shrinkage, scan_all, lowest, bar, size, offering, false, NULL);
         @end@
         END CASE;
         EXIT WHEN cardinality(neighbors) = size OR bar = 0;

@@ -1,13 +1,21 @@
 -- Puts a changed @side@ at its new place in the lists of `takers`, and takes it out of those of
 -- `losers`. A list holds every pair that ranks at or above its last entry (every positive pair if it
--- is `complete`), so it stays exact. One that falls below k is queued to be refilled. A list that
--- only keeps a user is left as it is; see moves.sql.
+-- is `complete`), so it stays exact. One that falls below k is queued to be refilled. Most user
+-- lists are left as they are; see moves.sql.
 CREATE OR REPLACE FUNCTION cfdb._offer_@side@(
     self text, takers text[], offers float8[], losers text[], k integer, since timestamptz
 ) RETURNS void LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     capacity integer := cfdb._capacity(k);
+    spared text[] := '{}';
 BEGIN
+    -- With no takers the user may be forgotten, and must leave no trace.
+    IF '@side@' = 'user' AND takers <> '{}' AND losers <> '{}' THEN
+        spared := ARRAY(
+            SELECT user_id FROM cfdb._user_lists list
+            WHERE user_id = ANY (losers) AND CASE WHEN self = ANY (neighbors) THEN k <= cardinality(
+                array_remove((cfdb._after_moves('user', user_id, neighbors, similarities)).neighbors, self)) END);
+    END IF;
     WITH spliced AS (
         UPDATE cfdb._@side@_lists list
         SET (neighbors, similarities, complete) = (
@@ -30,7 +38,7 @@ BEGIN
                           OFFSET 0) new)
         FROM unnest(takers || losers, offers) target (id, offer)
         WHERE list.@side@_id = target.id
-          AND CASE WHEN offer IS NULL THEN self = ANY (list.neighbors)
+          AND CASE WHEN offer IS NULL THEN self = ANY (list.neighbors) AND target.id <> ALL (spared)
                    ELSE '@side@' = 'item' OR self <> ALL (list.neighbors) END
         RETURNING list.@side@_id AS id, cfdb._floor(list.similarities, list.complete) AS floor,
                   cardinality(list.neighbors) < k AND NOT list.complete AS short
@@ -47,6 +55,7 @@ BEGIN
         INSERT INTO cfdb._item_holders SELECT self, takers WHERE takers <> '{}';
     ELSE
         DELETE FROM cfdb._user_moves WHERE user_id = self;
-        INSERT INTO cfdb._user_moves (user_id, similarities, holders) SELECT self, offers, takers WHERE takers <> '{}';
+        INSERT INTO cfdb._user_moves (user_id, similarities, holders)
+        SELECT self, offers || array_fill(0::float8, ARRAY[cardinality(spared)]), takers || spared WHERE takers <> '{}';
     END IF;
 END $$;

@@ -1,7 +1,9 @@
 -- Recomputes one @side@'s list and, with `offering`, its place in all the others. Changes nothing if
 -- that takes more than `allowance`. `work` is what it takes; `spent` is what was used finding out.
+-- `added` is the item of a user's one new rating, if nothing else has changed since their list was exact.
 CREATE OR REPLACE FUNCTION cfdb._refresh_@side@(
-    id text, offering boolean, allowance float8, since timestamptz, OUT work float8, OUT spent float8
+    id text, offering boolean, allowance float8, since timestamptz, added text DEFAULT NULL,
+    OUT work float8, OUT spent float8
 ) LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     settings cfdb.settings;
@@ -11,6 +13,7 @@ DECLARE
     joined float8;
     nearest record;
     own text[];
+    is_complete boolean := false;
     losers text[] := '{}';
 BEGIN
     IF NOT cfdb._has_lists('@side@') THEN
@@ -35,8 +38,16 @@ BEGIN
         RETURN;
     END IF;
 
-    -- One more than fits tells whether the list is complete.
-    nearest := cfdb._nearest_@side@s(id, keys, ratings, joined, capacity + 1, offering);
+    IF added IS NOT NULL THEN
+        nearest := cfdb._nearest_after_rating(id, keys, ratings, added, joined, settings);
+        own := nearest.neighbors;
+    END IF;
+    IF own IS NULL THEN
+        -- One more than fits tells whether the list is complete.
+        nearest := cfdb._nearest_@side@s(id, keys, ratings, joined, capacity + 1, offering);
+        own := nearest.neighbors[:capacity];
+        is_complete := cardinality(nearest.neighbors) <= capacity;
+    END IF;
     spent := work;
     IF offering THEN
         losers := ARRAY(SELECT unnest(holders) FROM cfdb._@side@_holders WHERE @side@_id = id
@@ -55,14 +66,13 @@ BEGIN
         UPDATE cfdb._@side@_totals SET floor = NULL WHERE @side@_id = id;
         RETURN;
     END IF;
-    own := nearest.neighbors[:capacity];
     INSERT INTO cfdb._@side@_holders
     SELECT gained, ARRAY[id] FROM (
         SELECT unnest(own) COLLATE "C"
         EXCEPT SELECT unnest(neighbors) FROM cfdb._@side@_lists WHERE @side@_id = id) new (gained);
     WITH list AS (
         INSERT INTO cfdb._@side@_lists
-        VALUES (id, cardinality(nearest.neighbors) <= capacity, nearest.similarities[:capacity], own)
+        VALUES (id, is_complete, nearest.similarities[:capacity], own)
         ON CONFLICT (@side@_id) DO UPDATE
         SET complete = excluded.complete, similarities = excluded.similarities,
             neighbors = excluded.neighbors

@@ -32,8 +32,10 @@ END $$;
 -- The similarity of one rating vector to every @side@ that shares an entry with it, beside the
 -- floor of that @side@'s list. Called with a constant measure, it is inlined and the other
 -- measures' branches fold away. `scan_all` reads the totals whole instead of one by one.
+-- With `only_some`, also a constant, it scores just those `among`, from their own ratings.
 CREATE OR REPLACE FUNCTION cfdb._@side@_similarities(
-    keys text[], ratings float8[], measure text, shrinkage float8, scan_all boolean
+    keys text[], ratings float8[], measure text, shrinkage float8, scan_all boolean,
+    only_some boolean, among text[]
 ) RETURNS TABLE (id text, similarity float8, floor float8) LANGUAGE sql STABLE AS $$
     WITH entries AS MATERIALIZED (
         SELECT key, rating, CASE measure
@@ -50,19 +52,27 @@ CREATE OR REPLACE FUNCTION cfdb._@side@_similarities(
             ELSE coalesce((SELECT weight FROM cfdb.items WHERE item_id = key), 1)
         END AS value
         FROM entries
+    ), shared AS NOT MATERIALIZED (
+        SELECT own.*, id, theirs
+        FROM own, LATERAL (SELECT @side@_id AS id, rating AS theirs FROM cfdb._strengths
+                           WHERE @other@_id = own.key OFFSET 0) found
+        WHERE NOT only_some AND value <> 0
+        UNION ALL
+        SELECT own.*, id, theirs
+        FROM unnest(among) candidate (name),
+             LATERAL (SELECT @side@_id AS id, @other@_id AS key, rating AS theirs FROM cfdb._strengths
+                      WHERE @side@_id = candidate.name OFFSET 0) found JOIN own USING (key)
+        WHERE only_some
     ), dots AS NOT MATERIALIZED (
-        SELECT theirs.id,
+        SELECT id,
                CASE measure
                    WHEN 'jaccard' THEN count(*)
-                   WHEN 'agreement' THEN sum(own.value) FILTER (WHERE theirs.rating = own.rating)
-                   WHEN 'adjusted_cosine' THEN sum(own.value * (theirs.rating - own.center))
-                   ELSE sum(own.value * theirs.rating)
+                   WHEN 'agreement' THEN sum(value) FILTER (WHERE theirs = rating)
+                   WHEN 'adjusted_cosine' THEN sum(value * (theirs - center))
+                   ELSE sum(value * theirs)
                END AS dot,
-               CASE measure WHEN 'pearson' THEN sum(own.value) END AS overlap
-        FROM own, LATERAL (SELECT @side@_id AS id, rating FROM cfdb._strengths
-                           WHERE @other@_id = own.key OFFSET 0) theirs
-        WHERE measure <> 'custom' AND own.value <> 0
-        GROUP BY theirs.id
+               CASE measure WHEN 'pearson' THEN sum(value) END AS overlap
+        FROM shared WHERE measure <> 'custom' GROUP BY id
         UNION ALL
         SELECT custom.id COLLATE "C", custom.dot, NULL
         FROM (SELECT array_agg(key) AS keys, array_agg(rating) AS ratings, array_agg(value) AS weights

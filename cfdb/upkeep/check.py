@@ -24,8 +24,9 @@ _RULES = {
         SELECT {side}_id FROM cfdb._{side}_lists WHERE neighbors <> ARRAY(
             SELECT id FROM unnest(neighbors, similarities) entry (id, score) ORDER BY score DESC, id)""",
     "the list is short": """
-        SELECT {side}_id FROM cfdb._{side}_lists, cfdb.settings
-        WHERE cardinality(neighbors) < k AND NOT complete
+        SELECT {side}_id FROM cfdb._{side}_lists list, cfdb.settings,
+             cfdb._after_moves('{side}', {side}_id, list.neighbors, list.similarities) moved
+        WHERE cardinality(moved.neighbors) < k AND NOT complete
         EXCEPT SELECT id FROM cfdb._queue WHERE side = '{side}'""",
     "the floor is wrong": """
         SELECT {side}_id FROM cfdb._{side}_totals LEFT JOIN cfdb._{side}_lists USING ({side}_id)

@@ -20,19 +20,28 @@ END $$;
 CREATE OR REPLACE FUNCTION cfdb._spend_budget() RETURNS void
 LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
-    writers text[] := cfdb._fold(at_commit => true);
+    lone record;
+    writers text[];
     budget float8 := (SELECT write_budget FROM cfdb.settings);
     cheap float8 := cfdb._cheap_work(budget);
     remaining float8 := budget;
     writer text;
     job cfdb._queue;
 BEGIN
+    -- Most commits bring one new rating, after which a smaller search will do; see neighbors/bounds.sql.
+    SELECT user_id, item_id, writes INTO lone FROM cfdb._changes, cfdb._global_totals
+    WHERE singleton AND user_id > '' AND sign = 1 AND NOT standing
+      AND NOT EXISTS (SELECT FROM cfdb._changes WHERE user_id > '' OFFSET 1)
+      AND NOT EXISTS (SELECT FROM cfdb._queue WHERE task = 'neighbors' AND side = 'user' AND id = user_id OFFSET 0);
+    writers := cfdb._fold(at_commit => true);
     FOREACH writer IN ARRAY writers LOOP
         EXIT WHEN remaining < cfdb._task_overhead();
         SELECT * INTO job FROM cfdb._queue
         WHERE task = 'neighbors' AND side = 'user' AND id = writer AND work <= remaining;
         IF FOUND THEN
-            remaining := remaining - cfdb._run_task(job, remaining);
+            remaining := remaining - cfdb._run_task(job, remaining, (
+                SELECT lone.item_id FROM cfdb._global_totals
+                WHERE singleton AND writes = lone.writes + 1 AND writer = lone.user_id));
         END IF;
     END LOOP;
 

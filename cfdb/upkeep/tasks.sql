@@ -20,7 +20,8 @@ BEGIN
 END $$;
 
 -- Does one queued task if `allowance` covers it, else records what it needs. Returns the work spent.
-CREATE OR REPLACE FUNCTION cfdb._run_task(job cfdb._queue, allowance float8) RETURNS float8
+-- `added` is for `_refresh_user`.
+CREATE OR REPLACE FUNCTION cfdb._run_task(job cfdb._queue, allowance float8, added text DEFAULT NULL) RETURNS float8
 LANGUAGE plpgsql @by_index@ AS $$
 DECLARE
     work_needed float8 := job.work;
@@ -34,7 +35,7 @@ BEGIN
         PERFORM cfdb._fan_out_item(job.id, job.queued_at);
     ELSIF job.side = 'user' THEN
         SELECT * INTO work_needed, spent
-        FROM cfdb._refresh_user(job.id, job.task <> 'refill', allowance, job.queued_at);
+        FROM cfdb._refresh_user(job.id, job.task <> 'refill', allowance, job.queued_at, added);
     ELSE
         SELECT * INTO work_needed, spent
         FROM cfdb._refresh_item(job.id, job.task <> 'refill', allowance, job.queued_at);

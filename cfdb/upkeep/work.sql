@@ -9,5 +9,9 @@ RETURNS float8 LANGUAGE sql IMMUTABLE AS $$
     SELECT cfdb._task_overhead() + 20 * entries + joined + 5 * least(4 * joined, entities)
 $$;
 
+-- Reading that many rows of totals one by one.
+CREATE OR REPLACE FUNCTION cfdb._lookup_work(entities float8) RETURNS float8
+LANGUAGE sql IMMUTABLE AS $$ SELECT 20 * entities $$;
+
 CREATE OR REPLACE FUNCTION cfdb._splice_work(lists float8, k integer) RETURNS float8
 LANGUAGE sql IMMUTABLE AS $$ SELECT lists * (150 + 2 * k) $$;

@@ -62,20 +62,37 @@ def test_many_users_with_short_histories_get_no_stored_lists_unless_asked(rec, s
     assert len(sql(LISTS)) == 2
 
 
-@pytest.mark.parametrize("measure", ["cosine", "jaccard", "pearson"])
-def test_a_rating_rewrites_only_the_lists_that_gain_or_lose_its_user(rec, sql, measure):
-    rec.configure(k=6, shrinkage=1, similarity=measure, write_budget=1e8)
-    rec.rate_many(truth.crowd(40, 30, 0.3))
+@pytest.mark.parametrize(
+    ("measure", "least", "stars"),
+    [
+        ("cosine", 0, [1, 3, 4, 5]),
+        ("cosine", 0.05, [-2, 0, 0.5, 5]),
+        ("jaccard", 0, [1]),
+        ("pearson", 0, [1, 3, 4, 5]),
+    ],
+)
+def test_single_ratings_keep_every_list_exact_and_rewrite_few(rec, sql, measure, least, stars):
+    rng = random.Random(0)
+    rec.configure(k=12, shrinkage=1, similarity=measure, min_similarity=least, write_budget=0)
+    rec.rate_many((user, item, rng.choice(stars)) for user, item, _ in truth.crowd(60, 50, 0.3))
+    rec.refresh()
+    rec.configure(write_budget=200_000)
+    # On so little data the full search would always be chosen as the quicker.
+    sql("""CREATE OR REPLACE FUNCTION cfdb._user_reach(keys text[]) RETURNS TABLE (joined float8)
+           LANGUAGE sql STABLE AS 'SELECT 10000::float8'""")
     holding = "SELECT user_id FROM cfdb._user_lists WHERE %s = ANY (neighbors)"
-    rng, spared = random.Random(0), 0
-    for _ in range(25):
-        user = f"u{rng.randrange(40)}"
-        versions, before = set(sql(LISTS)), set(sql(holding, [user]))
-        rec.rate(user, f"i{rng.randrange(30)}", rng.randint(1, 5))
-        rewritten = {(owner,) for owner, _ in set(sql(LISTS)) - versions}
-        kept = before & set(sql(holding, [user]))
-        assert not kept & rewritten
-        spared += len(kept)
+    shortened = """SELECT FROM cfdb._user_lists
+                   WHERE user_id = %s AND cardinality(neighbors) < 18 AND NOT complete"""
+    held = rewritten = smaller_searches = 0
+    for step in range(32):
+        user, item = f"u{rng.randrange(20)}", f"i{rng.randrange(50)}"
+        versions, holders = set(sql(LISTS)), set(sql(holding, [user]))
+        rec.rate(user, item, rng.choice(stars))
+        held += len(holders)
+        rewritten += len(holders & {(owner,) for owner, _ in set(sql(LISTS)) - versions})
+        smaller_searches += len(sql(shortened, [user]))
         truth.assert_lists(sql, ["user"])
-    assert spared > 100
-    assert rec.check().problems == []
+        if step % 8 == 7:  # It sees the entries beyond k too.
+            assert rec.check().problems == []
+    assert rewritten < held / 4
+    assert (smaller_searches > 5) == (measure != "pearson")

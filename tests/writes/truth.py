@@ -72,8 +72,8 @@ def assert_statistics(sql):
 
 
 def assert_lists(sql, sides=("user", "item")):
-    [(k, measure, shrinkage, custom)] = sql(
-        "SELECT k, similarity, shrinkage, agreement_function FROM cfdb.settings"
+    [(k, measure, shrinkage, custom, least)] = sql(
+        "SELECT k, similarity, shrinkage, agreement_function, min_similarity FROM cfdb.settings"
     )
     ratings = _counted(sql, stored(sql))
     users, items = (sorted({pair[axis] for pair in ratings}) for axis in (0, 1))
@@ -90,6 +90,7 @@ def assert_lists(sql, sides=("user", "item")):
             (ids[own], ids[other], score)
             for own, best in enumerate(reference.top_neighbors(scores, k))
             for other, score in best
+            if score >= least
         ]
         found = sql(f"SELECT * FROM cfdb.{side}_neighbors ORDER BY 1, 3 DESC, 2")
         assert [row[:2] for row in found] == [row[:2] for row in expected]
