@@ -1,7 +1,15 @@
-"""Writes on MovieLens 1M: one at a time, then from 8 processes with the worker running."""
+"""Writes on MovieLens 1M with its times.
+
+    python -m benchmarks.writing [single] [writers] [bytes]
+
+`single` rates one at a time, `writers` from 8 processes with the worker running, and `bytes` counts the
+WAL of single ratings on a stock PostgreSQL of its own.
+"""
 
 import multiprocessing
+import sys
 import time
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -15,12 +23,15 @@ from benchmarks.harness import (
     scratch,
     seconds,
     show,
+    stock_server,
+    wal_megabytes,
     worker,
 )
 from benchmarks.loading import as_matrix, similaripy_lists
 
 WRITERS = 8
 WRITES = 100_000
+SINGLE_WRITES = 1020
 
 UPSERT = """INSERT INTO {}.ratings (user_id, item_id, rating) VALUES (%s, %s, %s)
             ON CONFLICT (user_id, item_id) DO UPDATE SET rating = excluded.rating, rated_at = now()"""
@@ -61,7 +72,9 @@ def writes_a_second(schema, writes):
         return len(writes) / seconds(pool.starmap, write_all, shares, 1)
 
 
-def plain_rate(rec, writes):
+@contextmanager
+def plain_ratings(rec):
+    """A schema with the same ratings in a plain indexed table."""
     with empty_schema("plain") as plain, connect() as connection:
         connection.execute(
             f"""CREATE TABLE {plain}.ratings AS TABLE {rec.schema}.ratings;
@@ -69,7 +82,7 @@ def plain_rate(rec, writes):
                     ALTER rated_at SET DEFAULT now();
                 CREATE INDEX ON {plain}.ratings (item_id)"""
         )
-        return writes_a_second(plain, writes)
+        yield plain
 
 
 def latencies(rec, ratings, seed):
@@ -78,17 +91,50 @@ def latencies(rec, ratings, seed):
     return rate, np.median(milliseconds(rec.recommend, [user for user, _, _ in writes]))
 
 
-def run():
-    ratings = datasets.load("ml-1m").ratings
+def single(ratings):
     matrix = as_matrix(ratings)[0]
     with scratch("write") as rec:
         rec.load(ratings)
         refit = 1000 * min(seconds(similaripy_lists, matrix) for _ in range(5))
-        times, exact = single_writes(rec, new_ratings(ratings, 1020, 0))
+        times, exact = single_writes(rec, new_ratings(ratings, SINGLE_WRITES, 0))
         print(f"user lists exact on return: {exact:.1%}; p99 {np.percentile(times, 99):.0f} ms")
+        # A new rating takes a smaller search only while its user's list has slack left.
+        users = ratings["user_id"].unique()[:: ratings["user_id"].nunique() // 50]
+        writes = new_ratings(ratings, 6 * len(users), 3)
+        runs = [(users[place // 6], *write[1:]) for place, write in enumerate(writes)]
+        again = single_writes(rec, runs)[0]
+        assert rec.check().ok
+    return [
+        row("rate against similaripy's refit", np.median(times), refit, "ms", 25),
+        row("the same, each user rating six in a row", np.median(again), refit, "ms", 25),
+    ]
 
+
+def wal_bytes(ratings):
+    """Each count starts at a checkpoint, after which a page's first change logs the whole page."""
+    with stock_server(), scratch("write") as rec, connect() as connection:
+        rec.load(ratings)
+        with plain_ratings(rec) as plain:
+            connection.execute(f"CREATE INDEX ON {plain}.ratings (rated_at)")  # as cfdb's has
+            connection.execute("VACUUM ANALYZE")
+            for seed, images in enumerate(["on", "off"]):
+                connection.execute(f"ALTER SYSTEM SET full_page_writes = {images}")
+                connection.execute("SELECT pg_reload_conf()")
+                sizes = []
+                for schema in (rec.schema, plain):
+                    connection.execute("CHECKPOINT")
+                    before = wal_megabytes()
+                    write_all(schema, new_ratings(ratings, SINGLE_WRITES, seed))
+                    sizes.append(1000 * (wal_megabytes() - before) / SINGLE_WRITES)
+                yield row(f"WAL against a plain table, page images {images}", *sizes, "kB", 1 / 4)
+
+
+def writers(ratings):
+    with scratch("write") as rec:
+        rec.load(ratings)
         writes = new_ratings(ratings, WRITES, 1)
-        plain = plain_rate(rec, writes)
+        with plain_ratings(rec) as schema:
+            plain = writes_a_second(schema, writes)
         with worker(rec) as ages:
             ours = writes_a_second(rec.schema, writes)
             while rec.status().pending:
@@ -97,14 +143,15 @@ def run():
         size, (rate, recommend) = megabytes(rec.schema), latencies(rec, ratings, 2)
 
         with scratch("fresh") as fresh, connect() as connection:
-            rows = connection.execute(f"SELECT user_id, item_id, rating FROM {rec.schema}.ratings")
+            rows = connection.execute(
+                f"SELECT user_id, item_id, rating, rated_at FROM {rec.schema}.ratings"
+            )
             fresh.load(type(ratings)(rows.fetchall(), columns=ratings.columns))
             fresh_size, (fresh_rate, fresh_recommend) = (
                 megabytes(fresh.schema),
                 latencies(fresh, ratings, 2),
             )
     return [
-        row("rate against similaripy's refit", np.median(times), refit, "ms", 20),
         row("8 writers against a plain table", 1000 / ours, 1000 / plain, "ms a write", 1 / 3),
         row("oldest pending change against the limit", max(ages), 120, "s", 1),
         row("size after the writes against a fresh build", size, fresh_size, "MB", 1 / 1.5),
@@ -119,5 +166,13 @@ def run():
     ]
 
 
+PARTS = {"single": single, "writers": writers, "bytes": wal_bytes}
+
+
+def run(parts=PARTS):
+    ratings = datasets.log("ml1m").rename(columns={"at": "rated_at"})[datasets.COLUMNS]
+    return [each for name in parts for each in PARTS[name](ratings)]
+
+
 if __name__ == "__main__":
-    show(run())
+    show(run(sys.argv[1:] or PARTS))
