@@ -85,11 +85,16 @@ def worker(rec):
         process.wait()
 
 
-def megabytes(schema):
-    query = """SELECT sum(pg_total_relation_size(oid))::float8 / 1e6 FROM pg_class
-               WHERE relnamespace = %s::regnamespace AND relkind = 'r'"""
+def table_megabytes(schema):
+    """With their indexes, largest first."""
+    query = """SELECT relname, pg_total_relation_size(oid)::float8 / 1e6 FROM pg_class
+               WHERE relnamespace = %s::regnamespace AND relkind = 'r' ORDER BY 2 DESC"""
     with connect() as connection:
-        return connection.execute(query, [schema]).fetchone()[0]
+        return dict(connection.execute(query, [schema]).fetchall())
+
+
+def megabytes(schema):
+    return sum(table_megabytes(schema).values())
 
 
 def wal_megabytes():

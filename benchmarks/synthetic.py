@@ -1,4 +1,4 @@
-"""Seeded ratings of any size, with power-law activity and popularity, and tastes to learn."""
+"""Seeded ratings and events of any size, with power-law activity and popularity, and tastes to learn."""
 
 import itertools
 
@@ -8,6 +8,8 @@ import pandas as pd
 GENRES = 12
 COMMUNITIES = 200
 FIRST_SECOND, LAST_SECOND = 1_500_000_000, 1_700_000_000
+FIRST_VIEWS = 0.6  # The share of events that are the first of their pair,
+LATER_KINDS = {"view": 0.45, "cart": 0.24, "purchase": 0.3, "return": 0.01}  # and the rest.
 
 
 def _activity(random, users, items, ratings):
@@ -87,3 +89,37 @@ def generate(users, items, ratings, seed):
     _reach_every_item(random, item, items)
     columns = {"user_id": _ids(user, users, "u"), "item_id": _ids(item, items, "i")}
     return pd.DataFrame({**columns, "rating": rating, "rated_at": at})
+
+
+def generate_events(users, items, events, seed):
+    """Exactly `events` rows under the columns of the table `events`, oldest first.
+
+    Each pair begins with a view. The better it would be rated, the more it leads to, in that visit
+    or in a later one. What a user buys in one visit is one basket.
+    """
+    pairs = generate(users, items, max(int(FIRST_VIEWS * events), users, items), seed)
+    random, firsts = np.random.default_rng(seed), len(pairs)
+    interest = np.cumsum(3.0 ** pairs["rating"].to_numpy())
+    later = np.searchsorted(interest, np.sort(random.uniform(0, interest[-1], events - firsts)))
+    pairs = pairs.take(np.append(np.arange(firsts), later))
+    user, at = pairs["user_id"].cat.codes.to_numpy(), pairs["rated_at"].to_numpy()
+    kind = np.zeros(events, np.int8)
+    kind[firsts:] = random.choice(len(LATER_KINDS), len(later), p=list(LATER_KINDS.values()))
+    comes_back = (np.arange(events) >= firsts) & (random.random(events) < 0.4)
+    at = np.where(comes_back, random.integers(at, LAST_SECOND), at)
+
+    # A user's visits are evenly spaced, with about eight events in each.
+    first_seen = np.full(users, LAST_SECOND)
+    np.minimum.at(first_seen, user, at)
+    gaps = (LAST_SECOND - first_seen) // (1 + np.bincount(user) // 8) + 1
+    visit = at - (at - first_seen[user]) % gaps[user]
+    is_purchase = kind == list(LATER_KINDS).index("purchase")
+    at = visit + np.where(is_purchase, 1800, random.integers(0, 900, events) + 900 * (kind > 0))
+    basket = np.full(events, -1, np.int32)
+    basket[is_purchase], baskets = pd.factorize((visit * users + user)[is_purchase])
+    log = pairs[["user_id", "item_id"]].assign(
+        kind=pd.Categorical.from_codes(kind, list(LATER_KINDS)),
+        happened_at=at,
+        basket_id=_ids(basket, len(baskets), "b"),
+    )
+    return log.sort_values("happened_at", kind="stable", ignore_index=True)
