@@ -86,11 +86,7 @@ LANGUAGE plpgsql @by_scan@ AS $$
 DECLARE
     changed bigint;
 BEGIN
-    DELETE FROM cfdb._kind_totals WHERE true;
-    -- One statement, so that it takes from the log exactly the events that it counts.
-    WITH taken AS (DELETE FROM cfdb._event_log WHERE true)
-    INSERT INTO cfdb._kind_totals SELECT kind, count(*) FROM cfdb.events GROUP BY kind;
-
+    PERFORM cfdb._recount_kinds();
     WITH wrong AS MATERIALIZED (
         TABLE cfdb._wrong_implied_ratings
     ), removed AS (
@@ -101,6 +97,30 @@ BEGIN
         ON CONFLICT (user_id, item_id) DO UPDATE SET rating = excluded.rating, liking = excluded.liking
     )
     SELECT count(*) INTO changed FROM wrong;
+    PERFORM cfdb._recount_strengths(changed);
+END $$;
+
+-- The strengths of a first large load, whose table is empty and has no indexes yet. Returns their number.
+CREATE OR REPLACE FUNCTION cfdb._store_first_strengths() RETURNS bigint
+LANGUAGE sql @by_scan@ AS $$
+    WITH written AS (
+        INSERT INTO cfdb._implied_ratings SELECT * FROM cfdb._due_implied_ratings ORDER BY user_id, item_id RETURNING 1)
+    SELECT count(*) FROM written
+$$;
+
+CREATE OR REPLACE FUNCTION cfdb._recount_kinds() RETURNS void
+LANGUAGE plpgsql @by_scan@ AS $$
+BEGIN
+    DELETE FROM cfdb._kind_totals WHERE true;
+    -- One statement, so that it takes from the log exactly the events that it counts.
+    WITH taken AS (DELETE FROM cfdb._event_log WHERE true)
+    INSERT INTO cfdb._kind_totals SELECT kind, count(*) FROM cfdb.events GROUP BY kind;
+END $$;
+
+-- Brings all totals and ids in line with strengths that were written in bulk.
+CREATE OR REPLACE FUNCTION cfdb._recount_strengths(changed bigint) RETURNS void
+LANGUAGE plpgsql @by_scan@ AS $$
+BEGIN
     PERFORM cfdb._recount();
     UPDATE cfdb._global_totals SET writes = writes + changed, edition = edition + 1 WHERE singleton;
     PERFORM cfdb._note_event_ids(

@@ -34,7 +34,7 @@ CREATE OR REPLACE VIEW cfdb._due_implied_ratings AS
 SELECT user_id, item_id, rating,
        cfdb._liking(rating, implicit, 0.75 * bottom + 0.25 * top, 1 / (0.75 * (top - bottom))) AS liking
 FROM (SELECT feedback = 'implicit' AS implicit, coalesce(scale[1], 1) AS bottom, coalesce(scale[2], 5) AS top
-      FROM cfdb.settings) scale,
-     cfdb._event_pairs pair, LATERAL (SELECT cfdb._implied_rating(weight, implicit, bottom, top) AS rating) implied
+      FROM cfdb.settings OFFSET 0) scale,
+     cfdb._event_pairs pair, LATERAL (SELECT cfdb._implied_rating(weight, implicit, bottom, top) AS rating OFFSET 0) implied
 WHERE user_id IS NOT NULL AND rating IS NOT NULL
   AND NOT EXISTS (SELECT FROM cfdb.ratings WHERE user_id = pair.user_id AND item_id = pair.item_id);

@@ -8,7 +8,7 @@ import numpy as np
 from cfdb.db import copy
 from cfdb.db.connection import Link
 from cfdb.db.vacuum import vacuum
-from cfdb.files.bulk import stripped
+from cfdb.files.bulk import register_ids, stripped
 from cfdb.files.items import Catalog
 from cfdb.files.long import Ratings
 from cfdb.files.ratings import merge_aliases
@@ -19,7 +19,6 @@ Progress = Callable[[float], None]
 
 # Below this, the ordinary path is quick and locks no one out.
 _BULK_ROWS = 20_000
-_DAY, _LATER = 86_400 * 10**6, 2**61  # in microseconds; the second is beyond any time
 
 _STAGE = """
     CREATE TEMP TABLE cfdb_staged (
@@ -61,14 +60,16 @@ def store_ratings(
     size, removed = len(parsed.values), 0
     with link.transaction():
         now = np.datetime64(link.value("SELECT statement_timestamp() AT TIME ZONE 'UTC'"), "us")
-        with stripped(link, "ratings", size >= _BULK_ROWS) as is_bulk:
+        with stripped(link, size >= _BULK_ROWS, "ratings") as is_bulk:
             if is_bulk and implicit:
                 parsed.keep(np.flatnonzero(parsed.values > 0))
             if is_bulk:
                 _copy_ratings(link, "cfdb.ratings", parsed, now, report)
         if is_bulk:
             report(0.8)
-            _count_first_load(link, parsed, now)
+            link.run("SELECT cfdb._recount()")
+            times = np.full(len(parsed.values), now) if parsed.times is None else parsed.times
+            register_ids(link, parsed.users, parsed.items, np.fmin(times, now))
             added, replaced = len(parsed.values), 0
         else:
             if aliases := dict[str, str](link.rows("SELECT alias, item_id FROM cfdb.item_aliases")):
@@ -106,26 +107,6 @@ def _copy_ratings(
 
     columns = "(user_id, item_id, rating, rated_at)"
     copy.copy_rows(link, f"{table} {columns}", len(parsed.values), 50_000, fields)
-
-
-def _count_first_load(link: Link, parsed: Ratings, now: np.datetime64) -> None:
-    link.run("SELECT cfdb._recount()")
-    # As _first_rating_of_item does, which for every id would add a seventh to the load.
-    times = np.fmin(now if parsed.times is None else parsed.times, now).view(np.int64)
-    is_real = (abs(times) > _DAY) & (times > np.datetime64("1900-01-02", "us").view(np.int64))
-    order = np.where(is_real, times, times + _LATER)
-    for side, (ids, rows) in ("user", parsed.users), ("item", parsed.items):
-        first = np.full(len(ids), 2 * _LATER)
-        np.minimum.at(first, rows, order)
-        rated = first < 2 * _LATER
-        first = np.where(first > _LATER / 2, first - _LATER, first)[rated]
-        link.run(
-            f"""INSERT INTO cfdb.{side}s AS known ({side}_id, created_at)
-                SELECT id, timestamptz 'epoch' + micros * interval '1 microsecond'
-                FROM unnest(%b::text[], %b::bigint[]) first (id, micros)
-                ON CONFLICT ({side}_id) DO NOTHING""",
-            [ids.filter(rated).to_pylist(), first.tolist()],
-        )
 
 
 _PUT_ITEMS = """

@@ -9,7 +9,7 @@ import pyarrow as pa
 from cfdb.db import copy
 from cfdb.db.connection import Link
 from cfdb.db.vacuum import vacuum
-from cfdb.files.bulk import stripped
+from cfdb.files.bulk import register_ids, stripped
 from cfdb.files.events import Events
 from cfdb.files.ids import renamed
 from cfdb.files.report import EventReport
@@ -53,22 +53,30 @@ def store_events(link: Link, events: Events, advance: Callable[[float], None]) -
     with link.transaction():
         # Two loads of one source would each find its rows new.
         link.run("SELECT pg_advisory_xact_lock('cfdb.events'::regclass::oid::integer, 0)")
-        with stripped(link, "events", size >= _BULK_ROWS) as is_bulk:
+        now = np.datetime64(link.value("SELECT statement_timestamp() AT TIME ZONE 'UTC'"), "us")
+        with stripped(link, size >= _BULK_ROWS, "events", "_implied_ratings") as is_bulk:
             if aliases := dict[str, str](link.rows("SELECT alias, item_id FROM cfdb.item_aliases")):
                 events.ids["item_id"] = renamed(events.ids["item_id"], aliases)
             if is_bulk or _is_all_new(link, events):
-                _copy(link, "cfdb.events", events, advance)
+                _copy(link, "cfdb.events", events, now, advance)
             else:
                 link.run(_STAGE)
-                _copy(link, "pg_temp.cfdb_staged", events, advance)
+                _copy(link, "pg_temp.cfdb_staged", events, now, advance)
                 link.run("ANALYZE pg_temp.cfdb_staged")
                 added = link.value(_APPEND)
                 link.run("DROP TABLE pg_temp.cfdb_staged")
             if is_bulk:
-                link.run("""SELECT cfdb._log_notice('all_events', 'item', '{""}')""")
-                link.run("SELECT cfdb._outdate_tallies()")
+                advance(0.5)
+                link.run("ANALYZE cfdb.events")
+                pairs = link.value("SELECT cfdb._store_first_strengths()")
+        if is_bulk:
+            advance(0.9)
+            users, items = events.ids["user_id"], events.ids["item_id"]
+            register_ids(link, users, items, np.fmin(events.times, now))
+            link.run("SELECT cfdb._recount_kinds(), cfdb._recount_strengths(%s)", [pairs])
+            link.run("SELECT cfdb._outdate_tallies()")
     if added >= _BULK_ROWS:
-        vacuum(link, ["events"])
+        vacuum(link, ["events", "_implied_ratings"])
     known = {"already stored": size - added} if added < size else {}
     return replace(events.report.stored(added, 0), skipped_for=events.report.skipped_for | known)
 
@@ -83,13 +91,14 @@ def _is_all_new(link: Link, events: Events) -> bool:
     return not link.value(f"SELECT row_security_active('cfdb.events') OR EXISTS ({stored})", period)
 
 
-def _copy(link: Link, table: str, events: Events, advance: Callable[[float], None]) -> None:
-    now = np.datetime64(link.value("SELECT statement_timestamp() AT TIME ZONE 'UTC'"), "us")
+def _copy(
+    link: Link, table: str, events: Events, now: np.datetime64, advance: Callable[[float], None]
+) -> None:
     null = pa.array([b"\xff" * 4], pa.large_binary())  # a length of -1
     ids = [(pa.concat_arrays([null, copy.texts(text)]), rows) for text, rows in events.ids.values()]
 
     def fields(start: int, stop: int) -> list[copy.Field]:
-        advance(0.5 * start / len(events.values))
+        advance(0.3 * start / len(events.values))
         times = events.times[start:stop]
         return [
             *(texts.take(rows[start:stop] + 1) for texts, rows in ids),

@@ -60,5 +60,6 @@ LANGUAGE sql @by_scan@ AS $$
                EXCEPT SELECT item_id FROM cfdb.items), now());
     DELETE FROM cfdb._undated_items undated
     WHERE NOT EXISTS (SELECT FROM cfdb.items WHERE item_id = undated.item_id AND created_at = assumed_at);
-    SELECT cfdb._backdate_items(ARRAY(SELECT item_id FROM cfdb._undated_items));
+    SELECT cfdb._backdate_items(ARRAY(
+        SELECT DISTINCT item_id FROM cfdb._moments JOIN cfdb._undated_items USING (item_id) WHERE at < assumed_at));
 $$;
