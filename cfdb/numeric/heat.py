@@ -1,10 +1,8 @@
 """Counts that grow as a log is written, read at many points of it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from cfdb.numeric.log import Rows
@@ -15,12 +13,12 @@ from cfdb.numeric.threads import compiled
 @dataclass(frozen=True)
 class Heat:
     """Like number k adds exp(log_weights[k]) to the count of items[k]. Each case sees those before its
-    `upto`, on top of `earlier`."""
+    `upto`, on top of the counts whose logarithms are `earlier`."""
 
     items: Indices
     log_weights: Floats
     upto: Rows
-    earlier: NDArray[Any]
+    earlier: Floats
 
     def at(self, cells: csr_array) -> Singles:
         """The logarithm of the count, for each stored cell of a matrix of cases by items."""
@@ -34,10 +32,8 @@ class Heat:
         return cells(np.ones(len(owners)), owners, best[owners, ranks], shape)
 
     def _sweep(self, wanted: csr_array, size: int) -> tuple[Floats, Indices]:
-        with np.errstate(divide="ignore"):
-            counts = np.log(self.earlier.astype(float))
         where = wanted.indptr.astype(np.int64), wanted.indices.astype(np.int32, copy=False)
-        return _sweep(self.items, self.log_weights, self.upto, counts, *where, size)
+        return _sweep(self.items, self.log_weights, self.upto, self.earlier.copy(), *where, size)
 
 
 @compiled

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, eye_array
 
+from cfdb.numeric.threads import compiled
+
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Indices = NDArray[np.int32]
@@ -25,12 +27,34 @@ def marks(matrix: csr_array) -> csr_array:
 def first_in_rows(matrix: csr_array, keys: NDArray[Any], limits: NDArray[Any] | int) -> csr_array:
     """Each row's entries with the lowest keys, up to its limit, ties by column."""
     lengths = np.diff(matrix.indptr)
-    rows = rows_of(matrix)
-    order = np.lexsort((matrix.indices, keys, rows))
     limits = np.minimum(lengths, limits)
-    kept = np.sort(order[np.arange(matrix.nnz) - matrix.indptr[rows] < limits[rows]])
-    starts = np.append(0, np.cumsum(limits))
+    order = order_in_rows(matrix, keys, lengths > limits)
+    kept = np.sort(order[ranges(matrix.indptr[:-1], matrix.indptr[:-1] + limits)[1]])
+    starts = np.append(0, np.cumsum(limits)).astype(matrix.indptr.dtype)
     return csr_array((matrix.data[kept], matrix.indices[kept], starts), shape=matrix.shape)
+
+
+def order_in_rows(
+    matrix: csr_array, keys: NDArray[Any], wanted: NDArray[np.bool_] | None = None
+) -> NDArray[np.int64]:
+    """The stored cells, with those of each wanted row by key, ties by column."""
+    rows = np.arange(matrix.shape[0]) if wanted is None else np.flatnonzero(wanted)
+    order, starts = np.arange(matrix.nnz), matrix.indptr.astype(np.int64)
+    for each in (matrix.indices, keys):
+        _sort_rows(order, each.astype(np.float64), starts, rows)
+    return order
+
+
+@compiled
+def _sort_rows(
+    order: NDArray[np.int64], keys: Floats, starts: NDArray[np.int64], rows: NDArray[np.int64]
+) -> None:
+    for row in rows:
+        part = order[starts[row] : starts[row + 1]]
+        for place in range(1, len(part)):
+            if keys[part[place]] < keys[part[place - 1]]:
+                part[:] = part[np.argsort(keys[part], kind="mergesort")]
+                break
 
 
 def leading_axes(multiply: Callable[[Singles], Singles], size: int, count: int) -> Singles:

@@ -35,8 +35,18 @@ def top_of_product(
     skip = csr_array((count, width)) if skip is None else skip
     heaps, factors = empty_heaps(count, Quota(k)), (_rows(left), _rows(right), _rows(skip))
     map_in_threads(lambda first: _select(first, *factors, width, heaps), range(TASKS))
+    return best_of(heaps, width)
+
+
+def best_of(heaps: Heaps, width: int) -> csr_array:
+    """What the heaps hold, as rows that are best first. It uses them up."""
     sort_best_first(heaps)
-    return csr_array(pack(heaps, 0.0), shape=(count, width), dtype=np.float32)
+    scores, columns, starts = pack(heaps, 0.0)
+    # SciPy would widen the columns to the type of the starts.
+    starts = starts.astype(np.int32 if len(scores) < 2**31 else np.int64)
+    return csr_array(
+        (scores.astype(np.float32), columns.copy(), starts), shape=(len(heaps.scores), width)
+    )
 
 
 def top_of_rows(matrix: csr_array, k: int) -> csr_array:

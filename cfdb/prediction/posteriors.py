@@ -32,6 +32,26 @@ def _invert(matrix: Floats, pivot_row: Floats) -> None:
 
 
 @compiled_loosely
+def _add_rows(matrix: Singles, weights: Singles, rows: Indices, sums: Singles) -> None:
+    """Four at a time, which keeps more of their loads from memory under way."""
+    whole = len(rows) // 4 * 4
+    for first in range(0, whole, 4):
+        a, b, c, d = rows[first], rows[first + 1], rows[first + 2], rows[first + 3]
+        of_a, of_b, of_c, of_d = weights[a], weights[b], weights[c], weights[d]
+        for k in range(len(sums)):
+            sums[k] += (
+                of_a * matrix[a, k]
+                + of_b * matrix[b, k]
+                + of_c * matrix[c, k]
+                + of_d * matrix[d, k]
+            )
+    for row in rows[whole:]:
+        weight = weights[row]
+        for k in range(len(sums)):
+            sums[k] += weight * matrix[row, k]
+
+
+@compiled_loosely
 def update_posteriors(
     indptr: Indices,
     partners: Indices,
@@ -61,12 +81,12 @@ def update_posteriors(
         for start in range(indptr[row], indptr[row + 1], _RUN):
             run_sums[:] = 0
             run_rated[:] = 0
-            for entry in range(start, min(start + _RUN, indptr[row + 1])):
+            stop = min(start + _RUN, indptr[row + 1])
+            _add_rows(partner_moments, partner_weights, partners[start:stop], run_sums)
+            for entry in range(start, stop):
                 partner = partners[entry]
                 weight = partner_weights[partner]
                 weighted = weight * values[entry]
-                for k in range(width):
-                    run_sums[k] += weight * partner_moments[partner, k]
                 for k in range(size):
                     run_rated[k] += weighted * partner_moments[partner, k]
                 total_weight += weight

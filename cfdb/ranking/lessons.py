@@ -48,7 +48,13 @@ def _carts(past: Replay, baskets: Baskets, start: int) -> Cases:
     scale, owners = past.past, rows_of(carts).astype(np.int32)
     liked = np.full(carts.nnz, np.e - 1 if scale.implicit else scale.high)
     log = Log.untimed(
-        replace(scale, users=owners, items=carts.indices, values=liked, shape=carts.shape)
+        replace(
+            scale,
+            users=owners,
+            items=carts.indices.astype(np.int32),
+            values=liked,
+            shape=carts.shape,
+        )
     )
     log = replace(log, times=baskets.times[chosen][log.users])
     upto = np.maximum(np.searchsorted(past.log.times, baskets.times[chosen]), past.cut)

@@ -16,6 +16,7 @@ from cfdb.numeric.cases import Cases
 from cfdb.numeric.matrices import Floats, Singles, rows_of
 from cfdb.numeric.replay import Replay
 from cfdb.numeric.softmax import fit_softmax
+from cfdb.numeric.threads import map_in_threads
 from cfdb.ranking.candidates import Candidates
 from cfdb.sources.registry import Value
 
@@ -28,6 +29,7 @@ class RankerConfig(NamedTuple):
 
 
 RANKER = RankerConfig()
+_BLOCK = 3000  # Rows whose features stay in the cache.
 
 
 @dataclass(frozen=True)
@@ -88,20 +90,28 @@ def _features(
     length = (np.log1p(cases.lengths * cases.holds_history) - 2.5) / 2
     own = cases.seen[owners, found.cells.indices[rows]]
 
-    scaled = np.zeros((count, len(rows)), np.float32)
-    for place, (value, scale) in enumerate(scales.items()):
-        scaled[place] = found.values[value][rows] / scale
-    scaled = np.ascontiguousarray(scaled.T)
-    features = np.empty((len(rows), 6, count), np.float32)
-    plain = _asinh(scaled)
-    features[:, 0], features[:, 4] = plain, _asinh(20 * scaled)
-    for part, context in enumerate((length[owners], vague[owners], own), 1):
-        np.multiply(plain, context.astype(np.float32)[:, None], out=features[:, part])
-    np.multiply(features[:, 4], vague[owners, None], out=features[:, 5])
+    contexts = np.array([length[owners], vague[owners], own], np.float32)
+    features = np.empty((len(rows), 6 * count), np.float32)
+
+    def fill(start: int) -> None:
+        block = slice(start, start + _BLOCK)
+        scaled = np.zeros((count, len(rows[block])), np.float32)
+        for place, (value, scale) in enumerate(scales.items()):
+            scaled[place] = found.values[value][rows[block]] / scale
+        plain, sharp = _asinh(scaled), _asinh(20 * scaled)
+        parts = (
+            plain,
+            *(plain * each for each in contexts[:, block]),
+            sharp,
+            sharp * contexts[1, block],
+        )
+        features[block] = np.concatenate(parts).T
+
+    map_in_threads(fill, range(0, len(rows), _BLOCK))
     offsets = np.zeros(len(rows), np.float32)
     for value in (each for each in found.values if each not in scales):
         offsets += value.weight * _asinh(found.values[value][rows] / np.float32(value.scale))
-    return features.reshape(len(rows), -1), offsets
+    return features, offsets
 
 
 def _asinh(values: Singles) -> Singles:

@@ -16,7 +16,7 @@ from cfdb.feedback.moments import read_log
 from cfdb.feedback.snapshot import Snapshot
 from cfdb.numeric.cases import Cases
 from cfdb.numeric.log import Flags, Log
-from cfdb.numeric.matrices import Floats, Singles, rows_of
+from cfdb.numeric.matrices import Floats, Singles, order_in_rows
 from cfdb.numeric.ratings import Ratings
 from cfdb.numeric.replay import Clock, Replay, cut_and_clock, replay_at_random, replay_in_time
 from cfdb.schema.settings import Settings
@@ -98,16 +98,14 @@ class Training:
         """Fills a table of item_id, weights and targets from the rows that hold anything, with the
         largest weights first."""
         names, filled = copy.texts(self.item_ids), np.flatnonzero(np.diff(links.indptr))
-        links = links[filled]
-        order = np.lexsort((links.indices, -np.abs(links.data), rows_of(links)))
-        weights, targets = links.data[order], links.indices[order]
 
         def fields(start: int, stop: int) -> list[copy.Field]:
-            indptr = links.indptr[start : stop + 1]
+            rows = links[filled[start:stop]]
+            order = order_in_rows(rows, -np.abs(rows.data))
             return [
                 names.take(filled[start:stop]),
-                copy.number_arrays(weights, indptr, ">f4"),
-                copy.text_arrays(names, targets, indptr),
+                copy.number_arrays(rows.data[order], rows.indptr, ">f4"),
+                copy.text_arrays(names, rows.indices[order], rows.indptr),
             ]
 
         copy.copy_rows(self.link, f"cfdb.{table}", len(filled), 1000, fields)

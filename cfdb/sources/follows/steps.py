@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from cfdb.numeric.log import Log, Rows
-from cfdb.numeric.matrices import Singles, cells, identity
-from cfdb.numeric.products import top_of_product, top_of_rows
+from cfdb.numeric.heaps import Heaps, Quota, empty_heaps, offer
+from cfdb.numeric.log import Flags, Log, Rows
+from cfdb.numeric.matrices import Floats, Indices, Singles, cells, identity
+from cfdb.numeric.products import TASKS, best_of, top_of_product
+from cfdb.numeric.threads import compiled, map_in_threads
 
 
 class FollowsConfig(NamedTuple):
@@ -17,7 +19,7 @@ class FollowsConfig(NamedTuple):
     reach: int = 10  # Cost cap: rows back from a like,
     live_reach: int = 3  # and between builds.
     distance_power: float = 0.7  # Fitted.
-    pause: float = 1800  # By convention: the seconds that end a visit.
+    pause: float = 1800.0  # By convention: the seconds that end a visit.
     after_pause: float = 0.3  # Fitted: the weight of a step between visits.
     powers: tuple[float, float] = (0.6, 0.15)  # Fitted: of the two items' counts, in the divisor.
     followers: int = 120  # Cost caps: the lengths of the lists.
@@ -35,7 +37,13 @@ class Links(NamedTuple):
     vicinities: csr_array  # two steps away, in either direction
 
 
-def steps(log: Log, reach: int, since: int = 0) -> Iterator[tuple[Rows, Rows, Singles]]:
+def _step_weights() -> Singles:
+    """By distance: within a visit, and after a pause."""
+    near = np.arange(1, FOLLOWS.reach + 1) ** -FOLLOWS.distance_power
+    return np.outer([1, FOLLOWS.after_pause], near).astype(np.float32)
+
+
+def steps(log: Log, reach: int, since: int) -> Iterator[tuple[Rows, Rows, Singles]]:
     """For each distance: the rows that first likes came after, those likes, and the steps' weights."""
     order = log.by_user
     places = np.flatnonzero(log.is_new_like[order] & (order >= since))
@@ -44,27 +52,62 @@ def steps(log: Log, reach: int, since: int = 0) -> Iterator[tuple[Rows, Rows, Si
     for distance in range(1, reach + 1):
         later, before = rows[earlier >= distance], order[places[earlier >= distance] - distance]
         paused = log.times[later] - log.times[before] > FOLLOWS.pause
-        weights = np.where(paused, FOLLOWS.after_pause, 1) * distance**-FOLLOWS.distance_power
-        yield before, later, weights.astype(np.float32)
+        yield before, later, _step_weights()[paused.astype(int), distance - 1]
 
 
 def learn_links(log: Log) -> Links:
-    width = log.scale.shape[1]
-    counts = csr_array((width, width), dtype=np.float32)
-    for before, later, weights in steps(log, FOLLOWS.reach):
-        counts += cells(weights, log.items[before], log.items[later], counts.shape)
+    width, order = log.scale.shape[1], log.by_user
     users = np.bincount(log.items[log.is_first], minlength=width).astype(np.float32) + 2
-
-    def strongest(
-        matrix: csr_array, size: int, powers: tuple[float, float] = FOLLOWS.powers
-    ) -> csr_array:
-        rows, columns = (diags_array(users**-power).tocsr() for power in powers)
-        return rows @ top_of_rows(matrix @ columns, size)
-
-    backward = counts.T.tocsr()
-    near = strongest(counts + backward, FOLLOWS.near, (0.5, 0.5))
-    return Links(
-        strongest(counts, FOLLOWS.followers),
-        strongest(backward, FOLLOWS.precursors),
-        top_of_product(near, near, FOLLOWS.vicinity, identity(width)),
+    path = log.users[order], log.items[order], log.times[order], log.is_new_like[order]
+    places = cells(np.ones(len(log)), path[1], np.arange(len(log)), (width, len(log)))
+    where = places.indptr.astype(np.int64), places.indices.astype(np.int32, copy=False)
+    powers = FOLLOWS.powers, FOLLOWS.powers, (0.5, 0.5)
+    sizes = FOLLOWS.followers, FOLLOWS.precursors, FOLLOWS.near
+    scales = np.array([users**-power for _, power in powers])
+    heaps = tuple(empty_heaps(width, Quota(size)) for size in sizes)
+    weights = _step_weights()
+    map_in_threads(
+        lambda first: _count(first, path, *where, weights, FOLLOWS.pause, scales, heaps),
+        range(TASKS),
     )
+    followers, precursors, near = (
+        diags_array(users**-power).tocsr() @ best_of(lists, width)
+        for lists, (power, _) in zip(heaps, powers, strict=True)
+    )
+    return Links(
+        followers, precursors, top_of_product(near, near, FOLLOWS.vicinity, identity(width))
+    )
+
+
+@compiled
+def _count(
+    first: int,
+    path: tuple[Indices, Indices, Floats, Flags],
+    starts: Rows,
+    places: Indices,
+    weights: Singles,
+    pause: float,
+    scales: Singles,
+    heaps: tuple[Heaps, ...],
+) -> None:
+    """Sums each item's steps, and keeps the strongest forward, backward and either way."""
+    users, items, times, is_new_like = path
+    width, reach = len(starts) - 1, weights.shape[1]
+    sums, touched = np.zeros((width, 2), np.float32), np.empty(width + 1, np.int32)
+    for item in range(first, width, TASKS):
+        count = 0
+        for place in places[starts[item] : starts[item + 1]]:
+            low = max(place - reach, 0) if is_new_like[place] else place
+            for other in range(low, min(place + reach + 1, len(users))):
+                if users[other] == users[place] and (
+                    other < place or (other > place and is_new_like[other])
+                ):
+                    target = touched[count] = items[other]
+                    count += sums[target, 0] + sums[target, 1] == 0
+                    paused = abs(times[other] - times[place]) > pause
+                    sums[target, int(other < place)] += weights[int(paused), abs(other - place) - 1]
+        for target in touched[:count]:
+            forward, backward = sums[target, 0], sums[target, 1]
+            for way, total in enumerate((forward, backward, forward + backward)):
+                offer(heaps[way], item, total * scales[way, target], target)
+            sums[target, 0] = sums[target, 1] = 0

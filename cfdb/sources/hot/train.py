@@ -22,14 +22,21 @@ def likes_of(log: Log, clock: Clock) -> tuple[Indices, Floats, Floats]:
     return items, ticks, born
 
 
+def heat_of(items: Indices, ticks: Floats, width: int) -> Floats:
+    """For each rate, the logarithm of each item's decayed count."""
+    last = np.full(width, -np.inf)
+    np.maximum.at(last, items, ticks)
+    ages = last[items] - ticks  # Counted from an item's own last like, no sum underflows.
+    sums = [np.bincount(items, np.exp(-np.minimum(rate * ages, 50)), width) for rate in RATES]
+    return np.asarray(np.outer(RATES, last) + np.log(np.maximum(sums, 1)))
+
+
 def train(training: Training, report: Callable[[float], None]) -> Store:
     if training.timed is None or not len(training.timed.log.new_likes):
         return dict
     log, _, clock = training.timed
     items, ticks, born = likes_of(log, clock)
-    heat = np.full((len(RATES), len(born)), -np.inf)
-    for counts, rate in zip(heat, RATES, strict=True):
-        np.logaddexp.at(counts, items, rate * ticks)
+    heat = heat_of(items, ticks, len(born))
 
     def store() -> dict[str, Any]:
         link = training.link

@@ -52,14 +52,18 @@ def validate(trial: Trial, in_time: bool = False) -> LinearModel | None:
         return None
     ratings = trial.training
     powers = LINEAR.count_powers if ratings.implicit else (LINEAR.signal_power,)
+    popular = float(trial.ndcg_of_product(*_popularity(trial)).mean())
+    enough = popular if len(powers) == 1 else np.inf
     model, quality = max(
-        (_best_for(trial, power, in_time) for power in powers), key=lambda found: found[1]
+        (_best_for(trial, power, in_time, enough) for power in powers), key=lambda found: found[1]
     )
-    everyone, shares = _popularity(trial)
-    return model if quality > trial.ndcg_of_product(everyone, shares).mean() else None
+    return model if quality > popular else None
 
 
-def _best_for(trial: Trial, power: float, in_time: bool) -> tuple[LinearModel, float]:
+def _best_for(
+    trial: Trial, power: float, in_time: bool, enough: float
+) -> tuple[LinearModel, float]:
+    """The model and its quality, or any lower bound of that which is above `enough`."""
     fit = LinearFit(trial.training, head_size(len(trial.training)), power)
     histories = trial.histories.signals(power)
     histories = first_in_rows(histories, -histories.data, VALIDATION.max_history)
@@ -76,7 +80,8 @@ def _best_for(trial: Trial, power: float, in_time: bool) -> tuple[LinearModel, f
         tried = VALIDATION.tails[:1] if in_time else VALIDATION.tails
         tails = {weight: quality(weight, VALIDATION.popularities[0]) for weight in tried}
         chosen = max(tails, key=tails.__getitem__)
-        best = max(tails[chosen], *(quality(chosen, each) for each in VALIDATION.popularities[1:]))
+        if (best := tails[chosen]) <= enough:
+            best = max(best, *(quality(chosen, each) for each in VALIDATION.popularities[1:]))
     return LinearModel(head + chosen * tail, power, penalty, chosen), best
 
 

@@ -12,9 +12,11 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse import csr_array, diags_array, eye_array
 
-from cfdb.numeric.matrices import Singles, with_values
-from cfdb.numeric.products import dense_product, top_of_product
+from cfdb.numeric.log import Rows
+from cfdb.numeric.matrices import Singles, rows_of, with_values
+from cfdb.numeric.products import TASKS, dense_product, top_of_product
 from cfdb.numeric.ratings import Ratings
+from cfdb.numeric.threads import compiled_loosely, map_in_threads
 
 
 class LinearConfig(NamedTuple):
@@ -93,10 +95,10 @@ class LinearFit:
         np.fill_diagonal(
             metric, metric.diagonal() + LINEAR.refit_penalty * penalty * self._regularization
         )
-        weights = _refit(dense, kept, metric)
-        rows, columns = np.nonzero(kept)
-        cells = self.head[rows], self.head[columns]
-        return csr_array((weights[rows, columns], cells), shape=(len(self._counts),) * 2)
+        by_target = csr_array(kept).T.tocsr()
+        weights = _refit(np.ascontiguousarray(dense.T), by_target, metric)
+        cells = self.head[by_target.indices], self.head[rows_of(by_target)]
+        return csr_array((weights, cells), shape=(len(self._counts),) * 2)
 
     def tail_weights(self) -> csr_array:
         """Items by items, with at most `tail_targets` weights in a row and none within the head."""
@@ -126,22 +128,61 @@ def _targets(ratings: Ratings, power: float) -> csr_array:
     return with_values(ratings.by_user, (1 - share) * grades + share * likes)
 
 
-def _refit(dense: Singles, kept: np.ndarray, metric: Singles) -> Singles:
-    """Weights on the kept cells that make up for the dropped ones.
+def _refit(dense: Singles, kept: csr_array, metric: Singles) -> Singles:
+    """Weights on the kept cells that make up for the dropped ones. Both have a row for each target."""
+    weights = np.empty(kept.nnz, np.float32)
+    where = kept.indptr.astype(np.int64), kept.indices.astype(np.int64)
+    map_in_threads(
+        lambda first: _descend(first, dense, *where, metric, LINEAR.refit_steps, weights),
+        range(TASKS),
+    )
+    return weights
 
-    Conjugate gradients on every column at once, minimizing (w - dense)' metric (w - dense).
-    """
-    tiny = np.finfo(np.float32).tiny
-    weights = dense * kept
-    residual = metric @ (dense - weights) * kept
-    direction, previous = np.zeros_like(dense), np.full(len(dense), np.inf, np.float32)
-    for _ in range(LINEAR.refit_steps):
-        descent = residual / metric.diagonal()[:, None]
-        size = np.einsum("ij,ij->j", residual, descent)
-        direction = descent + size / (previous + tiny) * direction
-        change = metric @ direction * kept
-        step = size / (np.einsum("ij,ij->j", direction, change) + tiny)
-        weights += step * direction
-        residual -= step * change
-        previous = size
-    return np.asarray(weights)
+
+@compiled_loosely
+def _descend(
+    first: int,
+    dense: Singles,
+    starts: Rows,
+    sources: Rows,
+    metric: Singles,
+    steps: int,
+    found: Singles,
+) -> None:
+    """Conjugate gradients for each target, minimizing (w - dense)' metric (w - dense)."""
+    tiny, width = np.finfo(np.float32).tiny, len(dense)
+    dropped, spread = np.empty(width, np.float32), np.empty(width, np.float32)
+    residual, direction, change = np.empty(width), np.empty(width), np.empty(width)
+    for target in range(first, width, TASKS):
+        part = slice(starts[target], starts[target + 1])
+        kept, weights, previous = sources[part], found[part], np.inf
+        for source in range(width):
+            dropped[source], spread[source] = dense[target, source], 0
+        for k, source in enumerate(kept):
+            weights[k], dropped[source], direction[k] = dropped[source], 0, 0
+        for k, source in enumerate(kept):
+            residual[k] = _dot(metric[source], dropped)
+        for _ in range(steps):
+            size = curvature = 0.0
+            for k, source in enumerate(kept):
+                size += residual[k] ** 2 / metric[source, source]
+            for k, source in enumerate(kept):
+                direction[k] = (
+                    residual[k] / metric[source, source] + size / (previous + tiny) * direction[k]
+                )
+                spread[source] = direction[k]
+            for k, source in enumerate(kept):
+                change[k] = _dot(metric[source], spread)
+                curvature += direction[k] * change[k]
+            for k in range(len(kept)):
+                weights[k] += size / (curvature + tiny) * direction[k]
+                residual[k] -= size / (curvature + tiny) * change[k]
+            previous = size
+
+
+@compiled_loosely
+def _dot(left: Singles, right: Singles) -> float:
+    total = np.float32(0)
+    for k in range(len(left)):
+        total += left[k] * right[k]
+    return float(total)

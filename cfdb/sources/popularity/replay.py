@@ -3,20 +3,19 @@ from scipy.sparse import csr_array
 
 from cfdb.numeric.cases import Cases
 from cfdb.numeric.heat import Heat
-from cfdb.numeric.matrices import Singles
+from cfdb.numeric.matrices import Floats, Singles
 from cfdb.numeric.replay import Replay
 from cfdb.sources.training import Replayed, Training
 
 
-def replay(training: Training, past: Replay, cases: Cases) -> Replayed:
-    users, width = past.past.shape
+def _past_totals(training: Training) -> tuple[Floats, Singles]:
+    """The logarithm of each item's likes, and its bias."""
+    past = training.replay
+    assert past
+    width = past.past.shape[1]
     # The log may be only the latest part.
-    earlier = np.bincount(past.past.items[past.past.liked], minlength=width)
-    later = past.log.new_likes[past.log.new_likes >= past.cut]
-    likes = Heat(
-        past.log.items[later], np.zeros(len(later)), np.searchsorted(later, cases.upto), earlier
-    )
-
+    with np.errstate(divide="ignore"):
+        earlier = np.log(np.bincount(past.past.items[past.past.liked], minlength=width))
     rated = past.past.take(
         ~training.snapshot.implied[~training.snapshot.set_aside[training.snapshot.everyone.users]][
             past.is_past
@@ -30,6 +29,15 @@ def replay(training: Training, past: Replay, cases: Cases) -> Replayed:
             np.bincount(rated.items, minlength=width),
         )
         biases[:] = sums / (counts + 5) / (rated.high - rated.low)
+    return earlier, biases
+
+
+def replay(training: Training, past: Replay, cases: Cases) -> Replayed:
+    users, (earlier, biases) = past.past.shape[0], training.once(_past_totals)
+    later = past.log.new_likes[past.log.new_likes >= past.cut]
+    likes = Heat(
+        past.log.items[later], np.zeros(len(later)), np.searchsorted(later, cases.upto), earlier
+    )
 
     def look_up(candidates: csr_array) -> list[Singles]:
         bias = biases[candidates.indices]
