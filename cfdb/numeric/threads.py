@@ -4,8 +4,9 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
@@ -81,7 +82,44 @@ os.register_at_fork(after_in_child=_blas_limit.reset)
 one_blas_thread = _blas_limit.held
 
 
+class _Job:
+    is_awaited = is_abandoned = False
+
+
+_job: ContextVar[_Job] = ContextVar("job")
+
+
 def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """The results in order, from a thread per core. BLAS keeps to one thread meanwhile."""
-    with one_blas_thread(), ThreadPoolExecutor(usable_cores()) as pool:
-        return list(pool.map(function, items))
+    job = _job.get(None)
+    if job and job.is_abandoned:
+        raise CancelledError
+    cores = usable_cores() // 2 if job and not job.is_awaited else usable_cores()
+    with one_blas_thread():
+        if cores <= 1:
+            return list(map(function, items))
+        with ThreadPoolExecutor(cores) as pool:
+            return list(pool.map(function, items))
+
+
+@contextmanager
+def meanwhile(work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
+    """Runs `work` beside the block, on half of the cores. Gives a function that waits for the
+    result, and hands it the rest. Leaving the block stops it at its next `map_in_threads`."""
+    job = _Job()
+
+    def run() -> Result:
+        _job.set(job)
+        return work()
+
+    def result() -> Result:
+        job.is_awaited = True
+        return future.result()
+
+    # BLAS may round differently with another number of threads, so that stays fixed throughout.
+    with one_blas_thread(), ThreadPoolExecutor(1) as pool:
+        future = pool.submit(run)
+        try:
+            yield result
+        finally:
+            job.is_abandoned = True

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array, hstack, vstack
 
 from cfdb.numeric.cases import Cases
-from cfdb.numeric.matrices import Singles, marks
+from cfdb.numeric.log import Rows
+from cfdb.numeric.matrices import Singles, marks, ranges
 from cfdb.numeric.products import product_at, top_of_product
 from cfdb.numeric.replay import Replay
 from cfdb.sources.registry import SOURCES, Value
@@ -20,6 +21,11 @@ class Candidates:
     cells: csr_array  # cases by items
     values: dict[Value, Singles]  # for each stored cell
     finds: dict[Value, float]  # each vote's weight in picking them
+
+    def take(self, cases: Rows) -> "Candidates":
+        kept = ranges(self.cells.indptr[cases], self.cells.indptr[cases + 1])[1]
+        values = {value: numbers[kept] for value, numbers in self.values.items()}
+        return Candidates(self.cells[cases], values, self.finds)
 
 
 def find_candidates(

@@ -25,10 +25,9 @@ def harmless_lag(training: Training, past: Replay, ranker: Ranker, found: Candid
     if past.clock is None:
         return _LAGS[0]
     asked = np.flatnonzero((past.cases.upto > past.cut) & (np.diff(found.cells.indptr) > 0))
-    cases = past.cases.take(asked[:: 1 + len(asked) // _CASES])
-    if not len(cases):
+    if not len(asked := asked[:: 1 + len(asked) // _CASES]):
         return 0.0
-    live = find_candidates(training, past, cases, "recommend", found.finds)
+    cases, live = past.cases.take(asked), found.take(asked)
     logits = ranker.logits(past, cases, live)
     wanted = with_values(live.cells, chances(logits, live.cells.indptr.astype(np.int64))[0])
     best = _expected_gains(live.cells, logits, wanted)

@@ -37,6 +37,7 @@ class Source:
     is_method: bool = False  # whether `method=` can ask for its first vote alone
     predicts: bool = False  # whether prediction/blend.sql knows that method too
     explained_as: str | None = None
+    learns_apart: bool = False  # whether its trainer runs no SQL, and so may run beside the others
 
     @property
     def kind(self) -> str:
@@ -61,7 +62,7 @@ _AND_CARTS = LISTS[:2]
 SOURCES = (
     Source("linear", (Value("linear", 1, 0.05), Value("linear_recent", 0.4, 0.02)),
            lists=_AND_CARTS, when="r.warm", is_method=True),
-    Source("factors", is_method=True, predicts=True),
+    Source("factors", is_method=True, predicts=True, learns_apart=True),
     # It finds neighbors within the call, so it serves data that nothing has been learned from.
     Source("user", (Value("user_neighbors", 0.7, 0.2),),
            when="r.warm AND NOT r.built", is_method=True, predicts=True),

@@ -1,5 +1,8 @@
 """Trains every source that learns, and publishes all their models together."""
 
+from contextlib import ExitStack
+from functools import partial
+
 from scipy.sparse import csr_array
 
 from cfdb.db.connection import Link
@@ -8,13 +11,16 @@ from cfdb.db.vacuum import make_room
 from cfdb.detectors.gray_sheep import find_gray_sheep
 from cfdb.feedback.snapshot import Snapshot
 from cfdb.numeric.matrices import first_in_rows
+from cfdb.numeric.threads import meanwhile
 from cfdb.progress import stage
 from cfdb.ranking.train import train_ranker
 from cfdb.schema.columns import Holds
 from cfdb.schema.settings import SETTINGS, read_settings
 from cfdb.schema.tables import holding
 from cfdb.sources.registry import SOURCES
-from cfdb.sources.training import Training
+from cfdb.sources.training import Store, Training
+
+_MOST_SIDE_BY_SIDE = 8_000_000  # Cost cap: more ratings need the memory for one trainer at a time.
 
 
 def learn_models(
@@ -25,13 +31,8 @@ def learn_models(
         link.written += link.value("SELECT cfdb._reindex_text()")
     if item_lists is not None:
         item_lists = first_in_rows(item_lists, -item_lists.data, settings["k"])
-    training, stores = Training(link, snapshot, settings, item_lists, use_times), []
-    for source in SOURCES:
-        if source.has("train"):
-            with stage(f"Learning {source.name}", progress) as report:
-                stores.append(source.function("train")(training, report))
-    with stage("Learning the ranker", progress):
-        stores.append(train_ranker(training))
+    training = Training(link, snapshot, settings, item_lists, use_times)
+    stores = _train(training, progress)
     sheep = find_gray_sheep(training.ratings)
 
     make_room(link, holding(Holds.learned))
@@ -58,3 +59,25 @@ def learn_models(
             [snapshot.user_ids.take(sheep.users).to_pylist(), sheep.scores.tolist()],
         )
         link.run("SELECT cfdb._drop_vanished_user_rows()")
+
+
+def _train(training: Training, progress: bool) -> list[Store]:
+    """Much of training keeps only one core busy, so what can run beside the rest does."""
+    sources, stores = [source for source in SOURCES if source.has("train")], []
+    with ExitStack() as running:
+        started = {
+            source: running.enter_context(
+                meanwhile(partial(source.function("train"), training, lambda share: None))
+            )
+            for source in sources
+            if source.learns_apart and len(training.ratings) <= _MOST_SIDE_BY_SIDE
+        }
+        for source in (each for each in sources if each not in started):
+            with stage(f"Learning {source.name}", progress) as report:
+                stores.append(source.function("train")(training, report))
+        with stage("Learning the ranker", progress):
+            stores.append(train_ranker(training))
+        for source, result in started.items():
+            with stage(f"Learning {source.name}", progress):
+                stores.append(result())
+    return stores

@@ -142,6 +142,25 @@ def test_a_source_adds_only_what_is_new(rec, sql, monkeypatch, extra, bulk_rows)
     assert rec.check().ok
 
 
+def test_a_first_large_load_derives_what_the_fold_would(rec, sql, monkeypatch):
+    monkeypatch.setattr(store_events, "_BULK_ROWS", 1)
+    rec.rate("a", "x", 2, at=1e9)
+    rec.put_item("y", title="Listed today")
+    rows = [("a", "x", "view", 1.1e9), ("a", "y", "cart", 1.2e9), (None, "z", "purchase", 1.3e9)]
+    rows += [("b", "y", "view", 1.5e9), ("b", "y", "purchase", 1.4e9), ("c", "w", "return", 1.6e9)]
+    listed = "SELECT indexdef FROM pg_indexes WHERE schemaname = 'cfdb' ORDER BY 1"
+    indexes = sql(listed)
+    rec.load_events(pd.DataFrame(rows, columns=["user", "item", "kind", "at"]), build=False)
+    assert sql(listed) == indexes
+    assert sql("SELECT user_id, item_id FROM cfdb._implied_ratings") == [("a", "y"), ("b", "y")]
+    dates = "SELECT {0}_id, date_part('epoch', created_at) FROM cfdb.{0}s"
+    assert dict(sql(dates.format("user"))) == {"a": 1e9, "b": 1.4e9, "c": 1.6e9}
+    assert dict(sql(dates.format("item"))) == {"x": 1e9, "y": 1.2e9, "z": 1.3e9, "w": 1.6e9}
+    assert rec.status().events == 6
+    rec.refresh()
+    assert rec.check().ok
+
+
 def test_loads_at_the_same_time_store_a_source_once(rec):
     log = pd.DataFrame({"user": range(500), "item": "x", "kind": "view", "at": AT})
     with ThreadPoolExecutor(3) as pool:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
+from cfdb.numeric.matrices import first_in_rows
 from cfdb.numeric.products import dense_product, top_of_product
 from cfdb.sources.linear import weights as linear
 from cfdb.sources.linear.weights import LINEAR, LinearFit, head_size
@@ -22,6 +23,17 @@ def test_products_equal_dense_arithmetic(seed):
         cells = slice(*top.indptr[row : row + 2])
         assert top.indices[cells].tolist() == best
         assert top.data[cells].tolist() == scores[best].tolist()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_first_in_rows_have_the_lowest_keys_and_then_columns(seed):
+    random = np.random.default_rng(seed)
+    dense, limits = random.integers(0, 4, (20, 30)), random.integers(0, 30, 20)
+    shuffled = top_of_product(csr_array(np.eye(20)), csr_array(dense), 30)
+    kept = first_in_rows(shuffled, shuffled.data % 2, limits)
+    for row, found, limit in zip(dense, kept.toarray(), limits, strict=True):
+        first = sorted(np.flatnonzero(row), key=lambda column: row[column] % 2)[:limit]
+        assert np.array_equal(found, row * np.isin(range(30), first))
 
 
 @pytest.mark.parametrize(

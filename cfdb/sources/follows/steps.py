@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, diags_array
 
 from cfdb.numeric.heaps import Heaps, Quota, empty_heaps, offer
 from cfdb.numeric.log import Flags, Log, Rows
-from cfdb.numeric.matrices import Floats, Indices, Singles, cells, identity
+from cfdb.numeric.matrices import Floats, Indices, Singles, cells, first_in_rows, identity
 from cfdb.numeric.products import TASKS, best_of, top_of_product
 from cfdb.numeric.threads import compiled, map_in_threads
 
@@ -26,6 +26,7 @@ class FollowsConfig(NamedTuple):
     precursors: int = 60
     near: int = 20
     vicinity: int = 60
+    vicinity_per_user: int = 10  # Cost cap: two steps from one user's path say little.
 
 
 FOLLOWS = FollowsConfig()
@@ -57,7 +58,8 @@ def steps(log: Log, reach: int, since: int) -> Iterator[tuple[Rows, Rows, Single
 
 def learn_links(log: Log) -> Links:
     width, order = log.scale.shape[1], log.by_user
-    users = np.bincount(log.items[log.is_first], minlength=width).astype(np.float32) + 2
+    counts = np.bincount(log.items[log.is_first], minlength=width)
+    users = counts.astype(np.float32) + 2
     path = log.users[order], log.items[order], log.times[order], log.is_new_like[order]
     places = cells(np.ones(len(log)), path[1], np.arange(len(log)), (width, len(log)))
     where = places.indptr.astype(np.int64), places.indices.astype(np.int32, copy=False)
@@ -74,9 +76,9 @@ def learn_links(log: Log) -> Links:
         diags_array(users**-power).tocsr() @ best_of(lists, width)
         for lists, (power, _) in zip(heaps, powers, strict=True)
     )
-    return Links(
-        followers, precursors, top_of_product(near, near, FOLLOWS.vicinity, identity(width))
-    )
+    nearby = top_of_product(near, near, FOLLOWS.vicinity, identity(width))
+    limits = FOLLOWS.vicinity_per_user * counts
+    return Links(followers, precursors, first_in_rows(nearby, -nearby.data, limits))
 
 
 @compiled

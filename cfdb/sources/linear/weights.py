@@ -9,14 +9,13 @@ item (the tail) get the chance of a two-step random walk, so memory is bounded o
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
 from scipy.sparse import csr_array, diags_array, eye_array
 
 from cfdb.numeric.log import Rows
 from cfdb.numeric.matrices import Singles, rows_of, with_values
 from cfdb.numeric.products import TASKS, dense_product, top_of_product
 from cfdb.numeric.ratings import Ratings
-from cfdb.numeric.threads import compiled_loosely, map_in_threads
+from cfdb.numeric.threads import compiled, compiled_loosely, map_in_threads
 
 
 class LinearConfig(NamedTuple):
@@ -64,8 +63,8 @@ class LinearFit:
         own = self._gram.diagonal()
         # The other half is alike for any size of head, so a penalty carries over between sizes.
         self._regularization = own + (np.sort(own)[-LINEAR.typical_items :].mean() or np.float32(1))
-        scale = self._regularization**-0.5
-        spectrum, basis = eigh(self._gram * scale * scale[:, None], driver="evd", overwrite_a=True)
+        scale = np.asarray(self._regularization**-0.5, np.float32)
+        spectrum, basis = _eigh(self._gram * scale * scale[:, None])
         rank = max(int(size * LINEAR.rank_share), 1)
         self.spectrum = np.maximum(spectrum[::-1][:rank], 0)
         self._basis = basis[:, ::-1][:, :rank] * scale[:, None]
@@ -116,6 +115,12 @@ class LinearFit:
             rows = eye_array(size, dtype=np.float32, format="csr")[sources]
             weights += rows.T @ top_of_product(out[sources], back, LINEAR.tail_targets, skip=rows)
         return weights
+
+
+@compiled
+def _eigh(matrix: Singles) -> tuple[Singles, Singles]:
+    """SciPy's holds the GIL for seconds, and NumPy's works in double precision."""
+    return np.linalg.eigh(matrix)
 
 
 def _targets(ratings: Ratings, power: float) -> csr_array:
