@@ -12,6 +12,7 @@ from cfdb.neighbors.kernel.neighbors import find_neighbors
 from cfdb.neighbors.kernel.pruned import PrunedSearch
 from cfdb.neighbors.kernel.tiled import TiledSearch
 from tests.numeric.test_neighbors import SCALES, as_lists, skewed, sparse
+from tests.ranking.visits import item, visits
 
 distributed = pytest.importorskip("distributed")
 MATRIX = sparse(skewed(2000, 200, SCALES["half stars"]))
@@ -44,6 +45,22 @@ def test_a_cluster_gives_the_local_result(running, monkeypatch, search, similari
     )
     assert as_lists(found) == as_lists(expected)
     assert sum(steps) == MATRIX.shape[0]
+
+
+def test_a_build_of_events_on_a_cluster_gives_the_local_lists(running, rec, sql):
+    def built(**options):
+        rec.build(**options)
+        lists = [sql(f"TABLE cfdb.{side}_neighbors ORDER BY 1, 2") for side in ("user", "item")]
+        return *lists, rec.recommend("u1"), rec.bought_together(item(1))
+
+    rec.load_events(visits(200), build=False)
+    rec.rate("u1", item(2), 5)
+    tasks = running.scheduler.n_tasks
+    on_cluster = built(scheduler=running.scheduler_address)
+    assert running.scheduler.n_tasks > tasks
+    assert all(on_cluster)
+    assert rec.check().ok
+    assert built() == on_cluster
 
 
 def test_a_search_survives_the_death_of_its_workers(running):

@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import psycopg
@@ -13,7 +12,10 @@ from psycopg.conninfo import make_conninfo
 from psycopg.pq import PGconn, Ping
 
 from cfdb import NotPermitted, Recommender, embedded
+from cfdb.repository.reads import Reads
+from cfdb.sources.registry import METHODS
 from tests.operations.shop import REVIEWS, TABLES, answers, ratings, some_ratings
+from tests.ranking.visits import OPENING, catalog, item, visits
 from tests.writes.truth import eventually
 
 
@@ -68,23 +70,85 @@ def test_transaction_pooling_with_an_empty_search_path(primary, pooled_url, tmp_
         assert rec.export(tmp_path / "ratings.csv") == 76
 
 
+def every_read(rec, folder):
+    """What each call that only reads gives, by its name."""
+    cart, users = [item(1), item(2)], ["u1", "u2", "newcomer", "stranger"]
+    pairs = [(user, each) for user in users for each in cart]
+    options = [{"method": method} for method in METHODS] + [
+        {"rank_by": "rating"},
+        {"recent": cart, "include_seen": True},
+        {"diversity": 0.5, "freshness": 0.5, "tags": ["aisle 1"], "boost": {"aisle 1": 2}},
+    ]
+    found = {
+        "recommend": [rec.recommend(user, **each) for user in users for each in options],
+        "recommend_for": rec.recommend_for(dict.fromkeys(cart, 5)),
+        "recommend_many": rec.recommend_many(users, because=True).to_csv(),
+        "predict": [rec.predict(*pair) for pair in pairs],
+        "predict_many": list(rec.predict_many(pairs)),
+        "explain": [rec.explain(*pair) for pair in pairs],
+        "because": [rec.because(user, cart) for user in users],
+        "trending": [rec.trending(), rec.trending(kind="purchase", days=3)],
+        "similar_users": rec.similar_users("u1"),
+        "similar_items": [rec.similar_items(item(1)), rec.similar_items(item(1), method="item")],
+        "bought_together": [rec.bought_together(cart), rec.bought_together("novelty")],
+        "buy_again": [rec.buy_again(user) for user in users],
+        "audience": rec.audience(item(1)),
+        "variant_of": rec.variant_of("home", "u1"),
+        "results": rec.results("home").to_csv(),
+        "settings": rec.settings(),
+        "status": (rec.status().ratings, rec.status().events),
+        "check": rec.check(),
+        "audit": str(rec.audit()),
+    }
+    for name in ("placements", "duplicates", "suspects", "gray_sheep"):
+        found[name] = getattr(rec, name)().to_csv()
+    for name in ("export", "export_items", "export_events"):
+        found[name] = getattr(rec, name)(folder / "rows.csv")
+    return found
+
+
 def test_a_replica_serves_the_same_answers(primary, tmp_path):
+    url = embedded.start(primary)
     backup = [embedded.program("pg_basebackup"), "-RN", "--checkpoint=fast"]
-    subprocess.run([*backup, "-d", embedded.start(primary), "-D", tmp_path / "pgdata"], check=True)
+    subprocess.run([*backup, "-d", url, "-D", tmp_path / "pgdata"], check=True)
     try:
-        with Recommender.embedded(primary) as rec, Recommender(embedded.start(tmp_path)) as reader:
-            rec.rate_many(some_ratings())
-            with psycopg.connect(embedded.start(primary), autocommit=True) as direct:
-                caught_up = (
-                    "SELECT 1 FROM pg_stat_replication WHERE replay_lsn >= pg_current_wal_lsn()"
-                )
-                deadline = time.monotonic() + 20
-                while not direct.execute(caught_up).fetchone() and time.monotonic() < deadline:
-                    time.sleep(0.05)
-            assert reader.status().ratings == 75
-            assert answers(reader) == answers(rec)
-            with pytest.raises(NotPermitted, match="primary"):
-                reader.rate("ada", "dune", 5)
+        with (
+            Recommender.embedded(primary) as rec,
+            Recommender(embedded.start(tmp_path)) as reader,
+            psycopg.connect(url, autocommit=True) as direct,
+        ):
+            rec.rate_many((f"u{k % 15}", item(k % 23), 1 + k % 5, OPENING) for k in range(75))
+            rec.load_items(catalog())
+            rec.load_events(visits(300))
+            rec.put_placement("home", variants={"plain": {"method": "baseline"}, "personal": {}})
+            rec.precompute(["u1", "u2"])
+            [shown] = rec.serve("home", "u1", n=1)
+            # These wait for a fold.
+            for user, bought in (
+                ("u1", shown.item_id),
+                ("newcomer", item(1)),
+                ("newcomer", "novelty"),
+            ):
+                rec.track(user, bought, "purchase", basket="late")
+            [(written, waiting)] = direct.execute(
+                "SELECT pg_current_wal_insert_lsn()::text, count(*) FROM cfdb._event_log"
+            )
+            assert waiting == 3
+            caught_up = "SELECT 1 FROM pg_stat_replication WHERE replay_lsn >= %s::pg_lsn"
+            direct.execute("SELECT pg_switch_wal()")
+            eventually(lambda: direct.execute(caught_up, [written]).fetchone())
+
+            found = every_read(reader, tmp_path)
+            assert found == every_read(rec, tmp_path)
+            assert set(found) >= {name for name in vars(Reads) if not name.startswith("_")}
+            assert found["check"].ok
+            assert {each.item_id for each in reader.buy_again("newcomer")} == {item(1), "novelty"}
+            for write in (
+                lambda: reader.rate("ada", "dune", 5),
+                lambda: reader.track("ada", "dune"),
+            ):
+                with pytest.raises(NotPermitted, match="primary"):
+                    write()
     finally:
         embedded.stop(tmp_path)
 
