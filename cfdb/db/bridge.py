@@ -147,8 +147,10 @@ class AsyncLink(Link):
             self._may_cancel = False
 
     @contextmanager
-    def transaction(self, isolation: str = "READ COMMITTED") -> Iterator[None]:
-        with super().transaction(isolation):
+    def transaction(
+        self, isolation: str = "READ COMMITTED", *, scans: bool = False
+    ) -> Iterator[None]:
+        with super().transaction(isolation, scans=scans):
             self._depth += 1
             try:
                 yield

@@ -148,12 +148,17 @@ class Link:
             self._copy(in_schema(sql, self.schema), chunks)
 
     @contextmanager
-    def transaction(self, isolation: str = "READ COMMITTED") -> Iterator[None]:
-        """All or nothing: a transaction of its own, or a savepoint inside the open one."""
+    def transaction(
+        self, isolation: str = "READ COMMITTED", *, scans: bool = False
+    ) -> Iterator[None]:
+        """All or nothing: a transaction of its own, or a savepoint inside the open one. One of its
+        own that `scans` gets the memory to group whole tables."""
         if self.outside_transaction:
             begin, commit, undo = _BEGIN.format(isolation), "COMMIT", "ROLLBACK"
             if self.connection.pgconn.server_version >= 170000:
                 begin += "; SET LOCAL transaction_timeout = 0"
+            if scans:
+                begin += "; SET LOCAL work_mem = '64MB'"
         else:
             begin, commit = "SAVEPOINT cfdb", "RELEASE cfdb"
             undo = "ROLLBACK TO cfdb; RELEASE cfdb"

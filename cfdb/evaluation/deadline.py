@@ -49,6 +49,8 @@ class TimedLink(Link):
         self._link.copy(sql, chunks)
 
     @contextmanager
-    def transaction(self, isolation: str = "READ COMMITTED") -> Iterator[None]:
-        with self._link.transaction(isolation):
+    def transaction(
+        self, isolation: str = "READ COMMITTED", *, scans: bool = False
+    ) -> Iterator[None]:
+        with self._link.transaction(isolation, scans=scans):
             yield

@@ -98,6 +98,9 @@ BEGIN
     )
     SELECT count(*) INTO changed FROM wrong;
     PERFORM cfdb._recount_strengths(changed);
+    PERFORM cfdb._note_event_ids(
+        ARRAY(SELECT user_id FROM cfdb.events WHERE user_id IS NOT NULL EXCEPT SELECT user_id FROM cfdb.users),
+        ARRAY(SELECT item_id FROM cfdb.events EXCEPT SELECT item_id FROM cfdb.items));
 END $$;
 
 -- The strengths of a first large load, whose table is empty and has no indexes yet. Returns their number.
@@ -117,15 +120,12 @@ BEGIN
     INSERT INTO cfdb._kind_totals SELECT kind, count(*) FROM cfdb.events GROUP BY kind;
 END $$;
 
--- Brings all totals and ids in line with strengths that were written in bulk.
+-- Brings all totals in line with strengths that were written in bulk.
 CREATE OR REPLACE FUNCTION cfdb._recount_strengths(changed bigint) RETURNS void
 LANGUAGE plpgsql @by_scan@ AS $$
 BEGIN
     PERFORM cfdb._recount();
     UPDATE cfdb._global_totals SET writes = writes + changed, edition = edition + 1 WHERE singleton;
-    PERFORM cfdb._note_event_ids(
-        ARRAY(SELECT user_id FROM cfdb.events WHERE user_id IS NOT NULL EXCEPT SELECT user_id FROM cfdb.users),
-        ARRAY(SELECT item_id FROM cfdb.events EXCEPT SELECT item_id FROM cfdb.items));
 END $$;
 
 CREATE OR REPLACE VIEW cfdb._retention AS

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cfdb.db.connection import Link
-from cfdb.feedback.snapshot import Snapshot, positions, scanning, split_texts
+from cfdb.feedback.snapshot import Snapshot, positions, split_texts
 from cfdb.numeric.log import Log
 from cfdb.numeric.ratings import Ratings
 
@@ -36,7 +36,7 @@ _HISTORIES = r"""
 
 def read_log(link: Link, snapshot: Snapshot, scale: Ratings) -> Log | None:
     """Of the users who count, and the snapshot's items. None if it is plain that there are no times."""
-    with scanning(link):
+    with link.transaction(scans=True):
         link.run("SET LOCAL datestyle = 'ISO'")
         if not (start := link.rows(_START, {"most": _MOST_ROWS})):
             return None

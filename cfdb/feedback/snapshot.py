@@ -1,7 +1,6 @@
 """Reads all ratings into arrays."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -75,19 +74,8 @@ class Snapshot:
         return self.user_ids if side == "user" else self.item_ids
 
 
-@contextmanager
-def scanning(link: Link) -> Iterator[None]:
-    """A transaction with the memory to group whole tables."""
-    with link.transaction():  # which lifts the role's statement_timeout
-        theirs = link.value("SELECT current_setting('work_mem')")
-        link.run("SET LOCAL work_mem = '64MB'")
-        yield
-        # The caller's transaction may go on.
-        link.run("SELECT set_config('work_mem', %s, true)", [theirs])
-
-
 def read_snapshot(link: Link) -> Snapshot:
-    with scanning(link):
+    with link.transaction(scans=True):  # which lifts the role's statement_timeout
         link.run("SELECT cfdb._require_every_row()")
         version, writes, read_at, implicit, bottom, high, has_events = link.rows(_STATE)[0]
         rows = link.rows(_STRENGTHS if has_events else _RATINGS)

@@ -4,7 +4,7 @@ from cfdb.db.connection import Link
 from cfdb.db.publishing import publishing
 from cfdb.db.vacuum import vacuum
 from cfdb.detectors.defense import defend
-from cfdb.feedback.snapshot import read_snapshot, scanning
+from cfdb.feedback.snapshot import read_snapshot
 from cfdb.neighbors.lists import as_matrix, rebuild_lists
 from cfdb.progress import stage
 from cfdb.schema.settings import read_settings
@@ -25,7 +25,7 @@ def build(
         with link.transaction("REPEATABLE READ"):
             link.run("SELECT cfdb._repair_follows(), cfdb._repair_tallies()")
         fold(link)
-        with link.transaction("REPEATABLE READ READ ONLY"), scanning(link):
+        with link.transaction("REPEATABLE READ READ ONLY", scans=True):
             snapshot = read_snapshot(link)
             outdated = bool(wrong_totals(link, snapshot))
         if outdated:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from cfdb.feedback.snapshot import positions, scanning, split_texts
+from cfdb.feedback.snapshot import positions, split_texts
 from cfdb.numeric.log import Log
 from cfdb.numeric.matrices import Floats, Indices, cells, marks
 from cfdb.sources.follows.steps import FOLLOWS
@@ -40,7 +40,7 @@ class Baskets(NamedTuple):
 
 
 def read_baskets(training: Training) -> Baskets | None:
-    with scanning(training.link):
+    with training.link.transaction(scans=True):
         rows = training.link.rows(_BASKETS)[::-1]
     if not rows:
         return _visits(training.timed.log) if training.timed else None
