@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 NAMES = (
-    "kernel loading serving writing guest tracking stress readers calls accuracy replay "
+    "kernel loading serving writing guest tracking stress readers calls by_rating accuracy replay "
     "next_item problems attacks purchases placements rules threshold scale"
 )
 

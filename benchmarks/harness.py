@@ -110,27 +110,6 @@ def seconds(call, *arguments, **options):
     return time.perf_counter() - started
 
 
-def command_seconds(schema, method, arguments, options):
-    """The time of the command that does what the Python method does with these arguments."""
-    words = [sys.executable, "-m", "cfdb", "--schema", schema, method.replace("_", "-")]
-    if method == "configure":
-        arguments, options = [options], {}
-    if method == "uninstall":
-        options = {"yes": True}
-    for each in arguments:
-        if isinstance(each, dict):
-            words += [f"{name}={value}" for name, value in each.items()]
-        else:
-            words += each if isinstance(each, list) else [str(each).replace("True", "true")]
-    for name, value in options.items():
-        flag = name.replace("_", "-")
-        if isinstance(value, bool):
-            words.append(f"--{flag}" if value else f"--no-{flag}")
-        else:
-            words.append(f"--{flag}={value}")
-    return seconds(subprocess.run, words, check=True, capture_output=True)
-
-
 def milliseconds(call, inputs, warm_up=20):
     """The time of call(input) for each input after the first few."""
     return np.array([1000 * seconds(call, each) for each in inputs][warm_up:])
