@@ -1,5 +1,7 @@
 """The `cfdb` command."""
 
+import atexit
+import gc
 import re
 import sys
 from importlib import import_module
@@ -11,6 +13,9 @@ _PASSWORD = re.compile(r"(://[^:/\s]*:)\S*(?=@)|(password=)\S+")
 
 
 def main() -> None:
+    # Imports make many objects and no garbage. Searching them takes a fifth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     import typer
 
     from cfdb.cli.app import HEADINGS, app, note

@@ -149,7 +149,7 @@ def worker(
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, stop_once)
-    recommender().run_worker(stopping, interval, rebuild_share)
+    recommender(pooled=True).run_worker(stopping, interval, rebuild_share)
     # Python would wait for the threads of a search that is still running.
     os._exit(0)
 

@@ -89,11 +89,14 @@ def database_url(create: bool = False) -> str:
     return embedded.start(EMBEDDED_FOLDER)
 
 
-def recommender(create: bool = False) -> "Recommender":
-    """With `create`, a missing embedded database is made and migrated."""
+def recommender(create: bool = False, pooled: bool = False) -> "Recommender":
+    """With `create`, a missing embedded database is made and migrated. A command that makes many
+    calls wants its connections `pooled`, and any other starts sooner without."""
     from cfdb import Recommender
+    from cfdb.db.targets import Unpooled
 
-    opened = _opened.enter_context(Recommender(database_url(create), chosen.schema))
+    url = database_url(create)
+    opened = _opened.enter_context(Recommender(url if pooled else Unpooled(url), chosen.schema))
     if create and not chosen.url:
         opened.migrate()
     return opened

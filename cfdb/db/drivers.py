@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import Conninfo
-from sqlalchemy import Engine, create_engine, event
 
 from cfdb.errors import InvalidInput, Unavailable
+
+if TYPE_CHECKING:
+    from sqlalchemy import Engine
 
 _REMEDY = "Pass a postgresql:// URL, or an engine made with a postgresql+psycopg:// URL."
 _RENAMED = {"database": "dbname", "ssl": "sslmode", "timeout": "connect_timeout"}
@@ -48,7 +50,9 @@ def libpq_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return found | {"client_encoding": "utf8"}
 
 
-def new_engine(arguments: Mapping[str, Any], is_async: bool) -> Engine:
+def new_engine(arguments: Mapping[str, Any], is_async: bool) -> "Engine":
+    from sqlalchemy import create_engine
+
     return create_engine(
         "postgresql+psycopg_async://" if is_async else "postgresql+psycopg://",
         connect_args={**arguments, "prepare_threshold": None},
@@ -57,8 +61,10 @@ def new_engine(arguments: Mapping[str, Any], is_async: bool) -> Engine:
     )
 
 
-def engine_like(theirs: Engine, is_async: bool) -> Engine:
+def engine_like(theirs: "Engine", is_async: bool) -> "Engine":
     """Each new connection copies a new one of theirs, since a password may be a short-lived token."""
+    from sqlalchemy import event
+
     if not event.contains(theirs, "do_connect", _note_arguments):
         event.listen(theirs, "do_connect", _note_arguments)
     ours = new_engine({}, is_async)
@@ -82,7 +88,7 @@ def _note_arguments(dialect: Any, record: Any, _: Any, arguments: dict[str, Any]
     record.info[__name__] = arguments
 
 
-def _observe(engine: Engine) -> tuple[dict[str, Any], dict[str, str]]:
+def _observe(engine: "Engine") -> tuple[dict[str, Any], dict[str, str]]:
     """The arguments that the engine connects with, and what its listeners then set."""
     pool = engine.pool.recreate()  # The engine's own may be used up.
     try:

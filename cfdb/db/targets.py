@@ -1,22 +1,29 @@
-"""Lends a psycopg connection for one call, from whatever the caller has."""
+"""Lends a psycopg connection for one call, from whatever the caller has.
+
+SQLAlchemy is imported only where it is used, since that takes longer than the rest of a command.
+"""
+
+from __future__ import annotations
 
 import os
 import re
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, TypeAlias, TypeVar
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
-from sqlalchemy import URL, Connection, Engine, exc, make_url
-from sqlalchemy.pool import PoolProxiedConnection
 
 from cfdb.db.connection import Link, translated
 from cfdb.db.drivers import engine_like, libpq_arguments, new_engine
 from cfdb.db.names import checked_schema
 from cfdb.errors import InvalidInput, Unavailable
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL, Connection, Engine
+    from sqlalchemy.pool import PoolProxiedConnection
 
 T = TypeVar("T")
 Target: TypeAlias = Any
@@ -35,6 +42,16 @@ class Runtime:
         return step()
 
 
+def _sqlalchemy_arguments(url: str | URL) -> dict[str, Any]:
+    from sqlalchemy import URL, exc, make_url
+
+    dialect = URL.create("postgresql+psycopg2").get_dialect()()  # It loads no driver.
+    try:
+        return dict(dialect.create_connect_args(make_url(url))[1])
+    except exc.ArgumentError:
+        raise ValueError from None
+
+
 def connection_arguments(url: str | URL | None) -> dict[str, Any]:
     """Takes libpq's forms and SQLAlchemy's. Its errors never repeat the URL or its password."""
     url = os.environ.get("CFDB_URL") if url is None else url
@@ -43,12 +60,11 @@ def connection_arguments(url: str | URL | None) -> dict[str, Any]:
             "No database was given. Pass a URL, set CFDB_URL, or use Recommender.embedded(folder)."
         )
     try:
-        if isinstance(url, URL) or url.startswith("postgresql+"):
-            dialect = URL.create("postgresql+psycopg2").get_dialect()()  # It loads no driver.
-            given = dict(dialect.create_connect_args(make_url(url))[1])
-        else:
+        if isinstance(url, str) and not url.startswith("postgresql+"):
             given = conninfo_to_dict(url)
-    except (psycopg.Error, exc.ArgumentError, ValueError):
+        else:
+            given = _sqlalchemy_arguments(url)
+    except (psycopg.Error, ValueError):
         given = None
     # An unescaped @ or / in a password lands in the host or port, which libpq's errors quote.
     if (
@@ -97,6 +113,8 @@ def _connecting() -> Iterator[None]:
         for cause in (error, error.__cause__):  # SQLAlchemy and Django wrap the driver's error.
             if isinstance(cause, psycopg.Error):
                 raise translated(cause) from None
+        from sqlalchemy import exc
+
         if isinstance(error, exc.SQLAlchemyError):
             raise Unavailable(f"No connection to PostgreSQL could be had: {error}") from None
         raise
@@ -152,6 +170,28 @@ class Pooled:
         return pooled
 
 
+class Unpooled:
+    """Each call opens a connection and commits by itself. For a process that makes only a few."""
+
+    joins_caller = False
+    serves_threads = True
+
+    def __init__(self, url: str) -> None:
+        self._arguments = connection_arguments(url)
+
+    @contextmanager
+    def lend(self, schema: str) -> Iterator[Link]:
+        with _connecting():
+            connection = psycopg.connect(**self._arguments, autocommit=True, prepare_threshold=None)
+        with closing(connection):
+            link = Link(connection, schema)
+            with link.standard_text():
+                yield link
+
+    def close(self) -> None:
+        """Nothing stays open."""
+
+
 def _keep_settings(link: Link) -> None:
     """An engine's listener that runs SET leaves a transaction open."""
     if link.value("SELECT pg_current_xact_id_if_assigned() IS NOT NULL"):
@@ -169,7 +209,10 @@ class Borrowed:
     serves_threads = False
 
     def __init__(self, target: Target, runtime: Runtime) -> None:
+        from sqlalchemy import Connection
+
         self._target = target
+        self._wrapper = Connection
         self._runtime = runtime
         self._driver = psycopg.AsyncConnection if runtime.is_async else psycopg.Connection
         self._is_django = hasattr(target, "ensure_connection")
@@ -213,7 +256,7 @@ class Borrowed:
                 found = found.connection
             elif self._is_session:
                 found = found.connection()
-            if isinstance(found, Connection):
+            if isinstance(found, self._wrapper):
                 if not found.in_transaction():
                     found.begin()  # Or the caller's commit() would have nothing to commit.
                 found, bind = found.connection.driver_connection, found
@@ -227,10 +270,12 @@ class Borrowed:
         return found, bind
 
 
-def lender_for(target: Target, runtime: Runtime) -> Pooled | Borrowed:
-    is_async = runtime.is_async
-    if isinstance(target, Pooled | Borrowed):
+def lender_for(target: Target, runtime: Runtime) -> Pooled | Unpooled | Borrowed:
+    if isinstance(target, Pooled | Unpooled | Borrowed):
         return target
+    from sqlalchemy import URL, Engine
+
+    is_async = runtime.is_async
     if isinstance(target, Engine):
         if target.name != "postgresql":
             raise InvalidInput(f"cfdb lives in PostgreSQL, but this engine is for {target.name}.")

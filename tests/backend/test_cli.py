@@ -183,6 +183,9 @@ def test_serving_imports_no_heavy_library(cfdb_url):
         return {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
 
     assert not imported("-m", "cfdb", "--help") & (HEAVY | {"sqlalchemy", "psycopg"})
+    assert not imported("-m", "cfdb", "--url", cfdb_url, "recommend", "bob") & (
+        HEAVY | {"sqlalchemy"}
+    )
     serve = """if True:
         import asyncio, sys, cfdb
         rec = cfdb.Recommender(sys.argv[1])
