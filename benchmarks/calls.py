@@ -35,6 +35,8 @@ SHAPES = {
 MOST_EVENTS = 500_000
 KINDS = "ratings", "events", "counts"
 SECONDS_FOR_REPEATS = 0.3
+# A light command is nearly all start-up, so each is timed once in a run.
+commanded = set()
 
 
 def median(timed, repeats):
@@ -67,13 +69,19 @@ def floors():
 def time_life(calls, data, is_wanted, routes, bulk_routes):
     """Light calls go through every route in the first database."""
     rows = {call.name: {} for call in calls if is_wanted(call)}
-    has_bulk = any(is_wanted(call) and not call.repeats for call in calls)
-    for own_route in bulk_routes if has_bulk else bulk_routes[:1]:
+    in_bulk = {
+        route for call in calls if is_wanted(call) and not call.repeats for route in call.routes
+    }
+    for own_route in bulk_routes[:1] + [route for route in bulk_routes[1:] if route in in_bulk]:
         with empty_schema(own_route) as schema, timer(schema, data.light) as time_call:
             for call in calls:
                 light_routes = routes if own_route == bulk_routes[0] else []
                 is_made = False
                 for route in (light_routes if call.repeats else [own_route]) * is_wanted(call):
+                    if route == "command" and call.repeats:
+                        if call.method in commanded:
+                            continue
+                        commanded.add(call.method)
                     timed = partial(time_call, route, call)
                     taken = median(timed, 0 if route == "command" else call.repeats)
                     rows[call.name][route], is_made = taken, is_made or taken is not None

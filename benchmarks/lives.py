@@ -10,7 +10,7 @@ from benchmarks.harness import connect, empty_schema
 from benchmarks.routes import Call
 from cfdb.sources.registry import METHODS
 
-TUNE_SECONDS = 5
+TUNE_SECONDS = 20
 FOLLOWED_ROWS = 20_000
 
 single = partial(Call, repeats=0)
@@ -45,11 +45,8 @@ class Data:
         ).to_parquet(self.catalog)
 
     def of_both(self, method, rest=(), options=None, note=""):
-        """The call for a light user and a heavy one. A command's time hardly depends on which."""
         for kind, user in (("light", self.light), ("heavy", self.heavy)):
-            call = Call(method, [user, *rest], options or {}, f"{note} ({kind} user)".strip())
-            call.routes = call.routes[:-1] if kind == "heavy" or note else call.routes
-            yield call
+            yield Call(method, [user, *rest], options or {}, f"{note} ({kind} user)".strip())
 
     def opening(self, load):
         yield needed("migrate")
@@ -145,7 +142,8 @@ def of_ratings(data, reviews, role):
     yield single("export", [data.folder / "ratings.parquet"])
     yield single("export_items", [data.folder / "items.parquet"])
     yield long("evaluate")
-    yield long("tune", (), {"budget": TUNE_SECONDS, "store": False}, f"for {TUNE_SECONDS} s")
+    budget = {"budget": TUNE_SECONDS, "store": False}  # It takes that long by any route.
+    yield long("tune", (), budget, f"for {TUNE_SECONDS} s", routes=("python",))
     yield needed("follow", [reviews], {"rating": "rating"}, f"up to {FOLLOWED_ROWS:,} rows")
     yield single("follow_items", [reviews], {"title": "title"})
     yield Call("followed_rows", [data.light])
@@ -180,13 +178,14 @@ def of_events(data):
     yield single("delete_placement", ["home"])
     yield few("forget", lambda n: [data.users[len(data.users) // 2 + n]])
     yield single("export_events", [data.folder / "events.parquet"])
-    yield from map(long, ("check", "evaluate"))
+    yield from (long(name, routes=("python",)) for name in ("check", "evaluate"))
 
 
 def of_counts(data):
-    yield needed("migrate")
-    yield needed("configure", (), {"feedback": "implicit"}, "feedback")
-    yield needed("load", [data.source])
+    setup = partial(needed, routes=("python",))
+    yield setup("migrate")
+    yield setup("configure", (), {"feedback": "implicit"}, "feedback")
+    yield setup("load", [data.source])
     yield from data.of_both("recommend")
     yield from data.of_both("record", [data.item])
     yield own("my_record", [data.item])

@@ -24,12 +24,12 @@ BEGIN
             ORDER BY rating DESC LIMIT 1 OFFSET size - 1);
 END $$;
 
--- The items that may be among the `size` of highest predicted rating, or null for all. The items of highest
+-- The items that may be among the `size` of highest predicted rating, or null for all. The `seeds` of highest
 -- bias set a first bar, those of highest ceiling raise it, and whatever cannot reach it is out.
-CREATE OR REPLACE FUNCTION cfdb._contenders(r cfdb._request, p cfdb._predictor, o cfdb._options, size integer, few integer)
+CREATE OR REPLACE FUNCTION cfdb._contenders(r cfdb._request, p cfdb._predictor, o cfdb._options, size integer, seeds integer)
 RETURNS text[] LANGUAGE plpgsql STABLE @by_index@ AS $$
 DECLARE
-    highest record := cfdb._highest_biases(p, few);
+    highest record := cfdb._highest_biases(p, seeds);
     bar float8 := cfdb._bar(r, p, o, highest.items, size);
     bounded record;
 BEGIN
@@ -53,13 +53,14 @@ CREATE OR REPLACE FUNCTION cfdb._rank_by_rating(r cfdb._request, o cfdb._options
 RETURNS cfdb._ranked[] LANGUAGE plpgsql STABLE @by_index@ AS $$
 DECLARE
     blend record := cfdb._blend_rating(r);
-    -- A cost cap, which changes no list: about as many items as are quicker to score than to rule out.
-    few integer := 10 * size + coalesce((SELECT items / 50 FROM cfdb._global_totals WHERE singleton), 0);
+    -- Cost caps, which change no list. `few` items are quicker to score than to rule out.
+    seeds integer := 10 * size + coalesce((SELECT items / 50 FROM cfdb._global_totals WHERE singleton), 0);
+    few integer := seeds + cardinality(r.items);
     targets text[] := cfdb._ratable(NULL, o, CASE size WHEN 0 THEN 0 ELSE few + 1 END);
     p cfdb._predictor := cfdb._with_user_terms(blend.r, blend.p, CASE WHEN cardinality(targets) <= few THEN targets END);
 BEGIN
     IF cardinality(targets) > few THEN
-        targets := cfdb._ratable(cfdb._contenders(blend.r, p, o, size, few), o, NULL);
+        targets := cfdb._ratable(cfdb._contenders(blend.r, p, o, size, seeds), o, NULL);
     END IF;
     RETURN ARRAY(
         SELECT (item_id, cfdb._clipped(rating, ARRAY[r.low, r.high]), CASE WHEN personal THEN r.method ELSE 'baseline' END)::cfdb._ranked
