@@ -60,9 +60,20 @@ class Cases:
         return self.places[np.flatnonzero(np.diff(self._groups, prepend=-1))][self._groups]
 
     @cached_property
+    def _ties(self) -> Rows:
+        """The entries of each entry's moment. SQL counts them among the latest 100."""
+        counted = np.bincount(self._groups, self.places < 100).astype(np.int64)
+        return np.maximum(counted, 1)[self._groups]
+
+    @cached_property
     def shares(self) -> Floats:
-        """Entries of one moment share some of their weight. SQL counts them among the latest 100."""
-        return np.maximum(np.bincount(self._groups, self.places < 100), 1)[self._groups] ** -0.5
+        """Entries of one moment share some of their weight."""
+        return np.asarray(self._ties**-0.5)
+
+    @cached_property
+    def middles(self) -> Rows:
+        """The place of the middle of each entry's moment."""
+        return np.where(self.places < 100, self.steps + self._ties // 2, 100)
 
     @cached_property
     def likings(self) -> Floats:
@@ -93,13 +104,16 @@ class Cases:
         )
 
     def recent(self, weights: NDArray[Any], decay: float, size: int) -> csr_array:
+        return self.seeds(self.decayed(weights, decay, size))
+
+    def decayed(self, weights: NDArray[Any], decay: float, size: int) -> Floats:
         """The weights of the latest `size` entries, decayed step by step."""
         latest = np.flatnonzero(self.places < size)
         found = np.zeros(len(self.histories))
         found[latest] = (
             np.maximum(weights[latest], 0) * self.shares[latest] * decay ** self.steps[latest]
         )
-        return self.seeds(found)
+        return found
 
     def seeds(self, weights: NDArray[Any]) -> csr_array:
         """Cases by items, with one weight for each entry."""

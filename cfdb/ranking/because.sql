@@ -3,25 +3,14 @@
 CREATE OR REPLACE FUNCTION cfdb._reasons(r cfdb._request, targets text[]) RETURNS text[]
 LANGUAGE plpgsql STABLE @by_index@ AS $$
 DECLARE
-    w float8[] := r.weights;
     choices jsonb;
     reasons text[] := '{}';
     target text;
 BEGIN
-    WITH parts AS MATERIALIZED (
-        @each source in voters@
-        SELECT item_id COLLATE "C", via COLLATE "C", @source.vote_columns@
-        FROM cfdb._@source.name@_votes(r) vote (item_id, via, @source.vote_names@)
-        WHERE @source.is_on@ AND '@source.kind@' <> 'user' AND (item_id IN (SELECT unnest(targets))) IS TRUE
-        @between@ UNION ALL @end@
-    ), v AS (
-        SELECT item_id @each value in votes@, sum(@value.name@) AS @value.name@ @end@ FROM parts GROUP BY item_id
-    )
     SELECT jsonb_object_agg(item_id, vias) INTO choices FROM (
         SELECT item_id, jsonb_object_agg(via, term) AS vias FROM (
-            SELECT item_id, via, sum(@each source in voters@ @source.vote_share@ @between@ + @end@) AS term
-            FROM v, LATERAL (SELECT * FROM parts WHERE parts.item_id = v.item_id) part (id, via)
-            WHERE via IS NOT NULL GROUP BY item_id, via) terms
+            SELECT item_id, via, sum(term) AS term FROM cfdb._vote_terms(r, targets)
+            WHERE via IS NOT NULL AND kind <> 'user' GROUP BY item_id, via) terms
         WHERE term > 0 GROUP BY item_id) targeted;
     FOREACH target IN ARRAY targets LOOP
         reasons := array_append(reasons, coalesce(

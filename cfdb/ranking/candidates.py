@@ -13,7 +13,7 @@ from cfdb.numeric.replay import Replay
 from cfdb.sources.registry import SOURCES, Value
 from cfdb.sources.training import Replayed, Training
 
-_FOUND = 60  # As in SQL.
+_FOUND = 80  # As SQL picks by promise.
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,24 @@
+-- Each vote's part in the logits of the `targets`.
+CREATE OR REPLACE FUNCTION cfdb._vote_terms(r cfdb._request, targets text[])
+RETURNS TABLE (item_id text, kind text, via text, term float8) LANGUAGE plpgsql STABLE @by_index@ SET enable_hashjoin = on AS $$
+#variable_conflict use_column
+DECLARE
+    w float8[] := r.weights;
+    owned text[] := ARRAY(SELECT item_id FROM cfdb._repeats_votes(r) WHERE 'repeats' = ANY (r.sources));
+BEGIN
+    @each source in voters@
+    IF @source.is_on@ THEN
+        RETURN QUERY
+        WITH part AS MATERIALIZED (
+            SELECT * FROM cfdb._@source.name@_votes(r) vote (item_id, via, @source.vote_names@)
+            WHERE (item_id IN (SELECT unnest(targets))) IS TRUE)
+        SELECT item_id, '@source.kind@', via, @source.vote_share@
+        FROM (SELECT item_id AS id, item_id = ANY (owned) AS is_own, @source.vote_sums@ FROM part GROUP BY item_id) v
+        JOIN part ON item_id = id;
+    END IF;
+    @end@
+END $$;
+
 -- The ranker's rows. A score is exp(sum of terms) / total, so `prior` is that of
 -- an item of which nothing is known, and the terms share the rest in proportion. No rows for filler.
 CREATE OR REPLACE FUNCTION cfdb._ranker_parts(r cfdb._request, target text)
@@ -7,6 +28,7 @@ DECLARE
     w float8[] := r.weights;
     short record := cfdb._shortlist(r);
     o cfdb._options := cfdb._checked_options(exclude => '{}');
+    is_own boolean := 'repeats' = ANY (r.sources) AND target IN (SELECT item_id FROM cfdb._repeats_votes(r));
     score float8;
 BEGIN
     o.among := ARRAY[target];
@@ -14,19 +36,17 @@ BEGIN
     score := CASE WHEN target = ANY (short.items) THEN cfdb._share(short.logits[array_position(short.items, target)], short.log_total)
                   ELSE (cfdb._rank_the_rest(r, o, 1, short.logits[cardinality(short.logits)], short.log_total))[1].score END;
     RETURN QUERY
-    WITH v AS MATERIALIZED (
-        SELECT *, @logit@ AS logit FROM cfdb._valued(r, w, o.among, o, true) v WHERE score IS NOT NULL
-    ), terms (kind, via, term) AS (
-        @each source in voters@
-        SELECT '@source.kind@', part.via COLLATE "C", @source.vote_share@
-        FROM v, cfdb._@source.name@_votes(r) part (item_id, via, @source.vote_names@)
-        WHERE @source.is_on@ AND part.item_id = target UNION ALL @end@
+    WITH terms AS MATERIALIZED (
+        SELECT kind, via, term FROM cfdb._vote_terms(r, o.among) WHERE score IS NOT NULL
         @each source in lookups@
+        UNION ALL
         SELECT '@source.kind@', part.via COLLATE "C", @source.lookup_share@
-        FROM v, cfdb._@source.name@_values(r, target) part (via, @source.lookup_names@) WHERE @source.is_on@
-        @between@ UNION ALL @end@
+        FROM (SELECT @source.lookup_sums@, is_own FROM cfdb._@source.name@_values(r, target) part (via, @source.lookup_names@)) v,
+             cfdb._@source.name@_values(r, target) part (via, @source.lookup_names@)
+        WHERE @source.is_on@ AND score IS NOT NULL @end@
     ), shares AS (
-        SELECT logit, cfdb._share(0, short.log_total) AS prior, cfdb._share(logit, short.log_total) AS unmoved FROM v
+        SELECT logit, cfdb._share(0, short.log_total) AS prior, cfdb._share(logit, short.log_total) AS unmoved
+        FROM (SELECT coalesce(sum(term), 0) AS logit FROM terms) total WHERE score IS NOT NULL
     )
     SELECT CASE WHEN is_tag THEN 'tag' ELSE kind END, CASE WHEN is_tag THEN substr(via, 2) ELSE via END,
            term * CASE WHEN abs(logit) < 1e-6 THEN prior ELSE (unmoved - prior) / logit END

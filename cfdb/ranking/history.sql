@@ -106,12 +106,19 @@ END $$;
 -- The latest `size` entries of the history, up to 100. `liking` is never below 0, and `step` counts the
 -- entries that came later. Entries of one moment, such as a basket, share a step and some of their weight.
 CREATE OR REPLACE FUNCTION cfdb._latest(r cfdb._request, size integer)
-RETURNS TABLE (id text, liking float8, step integer, share float8, at float8) LANGUAGE sql STABLE AS $$
-    SELECT id, greatest(cfdb._liking(rating, implicit, neutral, slope), 0) * coalesce(fade, 1), step, 1 / sqrt(tied), at
+RETURNS TABLE (id text, liking float8, step integer, place integer, share float8, at float8) LANGUAGE sql STABLE AS $$
+    SELECT id, greatest(cfdb._liking(rating, implicit, neutral, slope), 0) * coalesce(fade, 1), step, step + tied / 2, 1 / sqrt(tied), at
     FROM (SELECT unnest(r.items[:size]) AS id, unnest(r.ratings[:size]) AS rating, unnest(r.fades[:size]) AS fade,
                  unnest(r.steps[:size]) AS step, unnest(r.ties[:size]) AS tied, unnest(r.times[:size]) AS at,
                  (SELECT r.implicit), (SELECT r.neutral), (SELECT r.slope)) entry
     OFFSET 0
+$$;
+
+-- How many of an entry's strongest links are read: `most` for the latest, half as many for every `halving`
+-- places further back, down to `fewest`. Entries of one moment are all at its middle. Without times, all get most.
+CREATE OR REPLACE FUNCTION cfdb._taper(r cfdb._request, place integer, most integer, halving integer, fewest integer)
+RETURNS integer LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN r.span IS NULL THEN most ELSE greatest(most >> least(coalesce(place, 100) / halving, 30), fewest) END
 $$;
 
 -- For a history that was cut short, each candidate is looked up.

@@ -29,8 +29,12 @@ class Source:
     name: str
     # cfdb._NAME_votes(r) gives rows of item_id, via and these, which are summed by item.
     votes: tuple[Value, ...] = ()
+    # Quicker for thousands of votes: cfdb._NAME_links(r) stands in for it, with rows of via, an array
+    # of items, one of their weights, strongest first, and a factor for each value.
+    has_links: bool = False
     # cfdb._NAME_values(r, id) gives rows of via and these for one candidate.
     looks_up: tuple[Value, ...] = ()
+    itemizes: bool = False  # whether those can be several rows, which are summed
     proposes: bool = False  # whether cfdb._NAME_proposals(r) names candidates
     lists: tuple[str, ...] = ("recommend",)  # out of LISTS
     when: str = "true"  # SQL on the request r: whether the ranker runs it
@@ -61,14 +65,14 @@ _AND_CARTS = LISTS[:2]
 # fmt: off
 SOURCES = (
     Source("linear", (Value("linear", 1, 0.05), Value("linear_recent", 0.4, 0.02)),
-           lists=_AND_CARTS, when="r.warm", is_method=True),
+           lists=_AND_CARTS, when="r.warm", has_links=True, is_method=True),
     Source("factors", is_method=True, predicts=True, learns_apart=True),
     # It finds neighbors within the call, so it serves data that nothing has been learned from.
     Source("user", (Value("user_neighbors", 0.7, 0.2),),
            when="r.warm AND NOT r.built", is_method=True, predicts=True),
     Source("item", is_method=True, predicts=True),
     Source("neighbors", (Value("neighbors", 0.5, 0.3), Value("neighbors_recent", 0.4, 0.15)),
-           lists=_AND_CARTS, when="r.warm", explained_as="item"),
+           lists=_AND_CARTS, when="r.warm", has_links=True, explained_as="item"),
     Source("visit", (Value("viewed", 1.5, 0.15), Value("given", 1.5, 0.05, is_learned=False)),
            when="r.warm AND (r.user_id IS NULL OR r.items <> r.seen AND NOT r.items[:10] <@ r.seen)",
            explained_as="item"),
@@ -76,13 +80,14 @@ SOURCES = (
            when="NOT r.implicit AND r.neutral > ANY (r.ratings)", explained_as="item"),
     Source("follows", (Value("follows_last", 0.3, 0.05), Value("follows_second", 0.1, 0.05),
                        Value("follows", 0.5, 0.05), Value("precedes", 0.2, 0.05), Value("nearby", 0.2, 0.02)),
-           lists=_AND_CARTS, when="r.warm AND r.span IS NOT NULL"),
+           lists=_AND_CARTS, when="r.warm AND r.span IS NOT NULL", has_links=True),
     Source("repeats", (Value("own", 0, 1, finds=False), Value("own_weight", 3, 3, finds=False),
                        Value("own_visits", 0.3, 1, finds=False), Value("own_last", 0, 1, finds=False),
                        Value("own_recent", 0, 0.3, finds=False), Value("own_lately", 0, 0.3, finds=False)),
            proposes=True, when="r.items <> r.hidden"),
     Source("text", looks_up=(Value("text", 0.5, 0.2), Value("shelf_text", 6, 0.7, is_learned=False)),
-           proposes=True, lists=(*_AND_CARTS, "similar"), when="r.terms IS NOT NULL"),
+           itemizes=True, proposes=True, lists=(*_AND_CARTS, "similar"),
+           when="r.terms IS NOT NULL"),
     Source("popularity", looks_up=(Value("popularity", 0.3, 0.05), Value("above_mean", 0.2, 0.05),
                                    Value("below_mean", -0.5, 0.05),
                                    Value("fame", -1.2, 1, is_learned=False)),

@@ -93,7 +93,7 @@ def test_a_new_option_reaches_every_interface_and_skips_stored_lists(rec, sql, c
 
 def test_a_new_setting_needs_one_line(sql, changed):
     line = '    mood: Annotated[int, Setting("integer", "How cheerful", "3", (1, 5))]\n'
-    cfdb = changed("schema/settings.py", 'impressions to keep", "90", (1e-6, 1e6))]\n', line)
+    cfdb = changed("schema/settings.py", 'builds decide", outdates="lists")]\n', line)
     assert cfdb("migrate") == ""
     assert sql("SELECT mood FROM cfdb.settings") == [(3,)]
     assert cfdb("configure", "mood=4", "--format", "json")["mood"] == 4

@@ -25,9 +25,7 @@ from cfdb.sources.registry import SOURCES, VALUES
 from cfdb.sources.training import Training
 from tests.ranking.visits import visits
 
-SERVED = """
-    SELECT v.* FROM cfdb._checked_options(include_seen => true, exclude => '{}') o,
-        cfdb._with_ranker(cfdb._user_request(%s, o)) r, cfdb._valued(r, r.weights, %s, o, true) v"""
+SERVED = "cfdb._user_request(%s, cfdb._checked_options(include_seen => true))"
 SHORTLIST = """
     SELECT items, logits FROM cfdb._shortlist(cfdb._with_ranker(cfdb._user_request(
         %s, cfdb._checked_options(include_seen => true))))"""
@@ -43,10 +41,21 @@ def stored_links(shop, ids, query):
     return cells(np.array(values), ids.get_indexer(rows), ids.get_indexer(columns), (len(ids),) * 2)
 
 
-def served_values(shop, query, asker, items):
-    names = ["item_id", "promise", *(value.name for value in VALUES)]
-    rows = pd.DataFrame(shop.sql(query, [asker, list(items)]), columns=names)
-    return rows.set_index("item_id").astype(float).fillna(0)
+def served_values(shop, request, asker, items):
+    """Each value that the sources of the request give these items."""
+    found = []
+    for source in SOURCES:
+        calls = {
+            source.votes: f"cfdb._{source.name}_votes(r) v WHERE item_id = ANY (%s)",
+            source.looks_up: f"""unnest(%s::text[]) id,
+                LATERAL (SELECT id, * FROM cfdb._{source.name}_values(r, id)) v WHERE true""",
+        }
+        for values in filter(None, calls):
+            query = f"SELECT v.* FROM cfdb._with_ranker({request}) r, {calls[values]} AND %s = ANY (sources)"
+            names = ["item_id", "via", *(value.name for value in values)]
+            rows = pd.DataFrame(shop.sql(query, [asker, list(items), source.name]), columns=names)
+            found.append(rows.drop(columns="via").set_index("item_id").astype(float))
+    return pd.concat(found).groupby("item_id").sum()
 
 
 def replayed_now(shop, built):
@@ -117,7 +126,7 @@ def test_sql_and_the_replay_give_the_same_values_and_logits(site):
         assert twin.dropna().to_numpy() == pytest.approx(
             np.array(their_logits)[twin.notna()], abs=0.05
         )
-    assert np.mean(shared) > 0.97
+    assert np.mean(shared) > 0.93  # SQL picks from only the strongest votes.
     offered = {value.name for each in SOURCES if "recommend" in each.lists for value in each.values}
     assert offered - compared == {
         "user_neighbors",
@@ -128,13 +137,8 @@ def test_sql_and_the_replay_give_the_same_values_and_logits(site):
     }
 
 
-AGAIN = """
-    SELECT v.* FROM cfdb._checked_options(exclude => '{}') o,
-        cfdb._with_ranker(cfdb._purchases_request(%s, o)) r, cfdb._valued(r, r.weights, %s, o, true) v"""
-TOGETHER = """
-    SELECT v.* FROM cfdb._checked_options(exclude => '{}') o,
-        cfdb._with_ranker(cfdb._basket_request(%s, o, 'together')) r,
-        cfdb._valued(r, r.weights, %s, o, true) v"""
+AGAIN = "cfdb._purchases_request(%s, cfdb._checked_options())"
+TOGETHER = "cfdb._basket_request(%s, cfdb._checked_options(), 'together')"
 
 
 @pytest.mark.parametrize("name", ["again", "together"])
@@ -153,7 +157,8 @@ def test_so_they_do_for_the_lists_of_a_shop(site, name):
         part = slice(*found.cells.indptr[case:][:2])
         items = ids[found.cells.indices[part]]
         served = served_values(site, query, asker, items)
-        kept = items.isin(served.index)  # SQL leaves out what was bought and then disliked.
+        # SQL leaves out what was bought and then disliked.
+        kept = items.isin(served.index[(served["bought"] > 0) | (name != "again")])
         for value, numbers in found.values.items():
             if value.is_learned:
                 expected = pytest.approx(numbers[part][kept], rel=0.02, abs=2e-3)

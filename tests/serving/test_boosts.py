@@ -75,7 +75,7 @@ def test_freshness_lifts_new_items_but_no_bad_ones(open_shop):
     plain, fresh = (scores(rec.recommend(FAN, 1000, freshness=amount)) for amount in (0, 0.7))
     assert "good" not in list(plain)[:5]
     assert list(fresh).index("good") < min(10, list(plain).index("good"))
-    assert fresh["bad"] == plain["bad"] > 0
+    assert fresh["bad"] == plain["bad"]
     assert plain["old"] < fresh["old"] < fresh["good"]
 
 

@@ -13,11 +13,5 @@ def replay(training: Training, past: Replay, cases: Cases) -> Replayed | None:
     before = np.append(0, np.cumsum(disliked))
     disliked &= before[:-1] - before[cases.starts[owners]] < 20
     recency = 0.5**cases.steps * cases.shares**4 * (cases.places < 100)
-    return Replayed(
-        (
-            (
-                cases.seeds(disliked * cases.likings * (1 / cases.lengths[owners] ** 2 + recency)),
-                lists,
-            ),
-        )
-    )
+    weights = disliked * cases.likings * (1 / cases.lengths[owners] ** 2 + recency)
+    return Replayed(((cases.seeds(weights * (weights < -0.0005)), lists),))

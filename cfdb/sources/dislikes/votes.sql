@@ -9,4 +9,5 @@ RETURNS TABLE (item_id text, via text, value float8) LANGUAGE sql STABLE AS $$
                        unnest(r.steps) AS step, unnest(r.ties) AS tied) entry
           WHERE rating < (SELECT r.neutral) LIMIT 20) seed,
          cfdb._item_list(id, least(r.k, 50))
+    WHERE weight < -0.0005  -- Any fainter would hardly move a score.
 $$;

@@ -3,15 +3,21 @@ import pandas as pd
 from scipy.sparse import csr_array, hstack, vstack
 
 from cfdb.numeric.cases import Cases
-from cfdb.numeric.matrices import cells, ranges, rows_of
+from cfdb.numeric.matrices import Floats, cells, ranges, rows_of
 from cfdb.numeric.replay import Replay
+from cfdb.numeric.taper import Taper
 from cfdb.sources.follows.steps import FOLLOWS, Links, learn_links, steps
 from cfdb.sources.training import Replayed, Training
+
+_MANY, _FEW = Taper(128, 3, 16), Taper(64, 2, 8)  # As in SQL.
 
 
 def _past_links(training: Training) -> Links | None:
     past = training.replay
-    return learn_links(past.past_log) if past and past.clock else None
+    if not (past and past.clock):
+        return None
+    followers, *others = learn_links(past.past_log)
+    return Links(_MANY.links(followers), *map(_FEW.links, others))
 
 
 def _new_steps(training: Training) -> tuple[np.ndarray, csr_array]:
@@ -46,19 +52,21 @@ def replay(training: Training, past: Replay, cases: Cases) -> Replayed | None:
     keys, new = training.once(_new_steps)
     followers = vstack([links.followers, new], format="csr")
 
-    def with_new_steps(seeds: csr_array) -> tuple[csr_array, csr_array]:
+    def with_new_steps(weights: Floats) -> tuple[csr_array, csr_array]:
+        seeds = cases.seeds(weights)
         owners, start = rows_of(seeds), seeds.indices.astype(np.int64) * len(past.log)
         ends = np.searchsorted(keys, start + cases.upto[owners])
         entries, found = ranges(np.maximum(np.searchsorted(keys, start), ends - 60), ends)
         lately = cells(seeds.data[entries], owners[entries], found, (len(cases), len(keys)))
-        return hstack([seeds, lately], format="csr"), followers
+        return hstack([_MANY.seeds(cases, weights, True), lately], format="csr"), followers
 
-    recent = cases.recent(cases.likings, 0.8, 15)
-    last, second = (cases.recent(cases.likings * (cases.steps == step), 1, 15) for step in (0, 1))
+    recent = cases.decayed(cases.likings, 0.8, 10)
+    last, second = (cases.decayed(cases.likings * (cases.steps == step), 1, 10) for step in (0, 1))
+    few = _FEW.seeds(cases, recent, True)
     return Replayed(
         (
             *map(with_new_steps, (last, second, recent)),
-            (recent, links.precursors),
-            (recent, links.vicinities),
+            (few, links.precursors),
+            (few, links.vicinities),
         )
     )

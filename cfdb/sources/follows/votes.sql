@@ -1,21 +1,21 @@
--- What others liked after the asker's 15 latest items, before them, and two such steps away.
-CREATE OR REPLACE FUNCTION cfdb._follows_votes(r cfdb._request)
-RETURNS TABLE (item_id text, via text, last float8, second float8, follows float8, precedes float8, nearby float8)
+-- What others liked after the asker's 10 latest items, before them, and two such steps away.
+CREATE OR REPLACE FUNCTION cfdb._follows_links(r cfdb._request)
+RETURNS TABLE (via text, targets text[], weights real[], last float8, second float8, follows float8, precedes float8, nearby float8)
 LANGUAGE sql STABLE AS $$
-    SELECT target, id, vote.last, vote.second, follows, precedes, nearby
+    SELECT id, link.*
     FROM (SELECT id, CASE step WHEN 0 THEN liking * share END AS last, CASE step WHEN 1 THEN liking * share END AS second,
-                 liking * share * 0.8::float8 ^ step AS recent
-          FROM cfdb._latest(r, 15) WHERE liking > 0 OFFSET 0) seed,
-         LATERAL (SELECT target, last * weight, second * weight, recent * weight, NULL::float8, NULL::float8
-                  FROM (SELECT unnest(targets), unnest(weights) FROM cfdb._item_followers WHERE item_id = id
-                        UNION ALL
-                        (SELECT target, weight FROM cfdb._new_steps WHERE item_id = id
-                         ORDER BY version DESC, place DESC LIMIT 60)) steps (target, weight)
+                 liking * share * 0.8::float8 ^ step AS recent,
+                 cfdb._taper(r, place, 128, 3, 16) AS many, cfdb._taper(r, place, 64, 2, 8) AS few
+          FROM cfdb._latest(r, 10) WHERE liking > 0 OFFSET 0) seed,
+         LATERAL (SELECT targets[:many], weights[:many], last, second, recent, NULL::float8, NULL::float8
+                  FROM cfdb._item_followers WHERE item_id = id
                   UNION ALL
-                  SELECT unnest(targets), NULL, NULL, NULL, recent * unnest(weights), NULL FROM cfdb._item_precursors WHERE item_id = id
+                  SELECT array_agg(target), array_agg(weight), last, second, recent, NULL, NULL
+                  FROM (SELECT target, weight FROM cfdb._new_steps WHERE item_id = id ORDER BY version DESC, place DESC LIMIT 60) steps
                   UNION ALL
-                  SELECT unnest(targets), NULL, NULL, NULL, NULL, recent * unnest(weights) FROM cfdb._item_vicinities WHERE item_id = id
-         ) vote (target, last, second, follows, precedes, nearby)
+                  SELECT targets[:few], weights[:few], NULL, NULL, NULL, recent, NULL FROM cfdb._item_precursors WHERE item_id = id
+                  UNION ALL
+                  SELECT targets[:few], weights[:few], NULL, NULL, NULL, NULL, recent FROM cfdb._item_vicinities WHERE item_id = id) link
 $$;
 
 -- Adds the steps to each of these new likes from the three ratings or events before it, weighed as in

@@ -1,12 +1,14 @@
 import numpy as np
-from scipy.sparse import csr_array, hstack, vstack
+from scipy.sparse import csr_array
 
 from cfdb.numeric.cases import Cases
-from cfdb.numeric.matrices import first_in_rows
 from cfdb.numeric.replay import Replay
+from cfdb.numeric.taper import Taper
 from cfdb.sources.linear.train import past_model
 from cfdb.sources.linear.validation import VALIDATION
 from cfdb.sources.training import Replayed, Training
+
+_TAPER = Taper(128, 8, 12)  # As in SQL.
 
 
 def replay(training: Training, past: Replay, cases: Cases) -> Replayed | None:
@@ -21,14 +23,12 @@ def replay(training: Training, past: Replay, cases: Cases) -> Replayed | None:
         cases.histories.users[long],
     )
     signals[long[np.lexsort(keys)][cases.places[long] >= VALIDATION.max_history]] = 0
-    recent = cases.recent(signals, 0.8, 20), model.weights
-    brief = (cases.places >= 20) & (cases.lengths[cases.histories.users] > 50) & bool(past.clock)
-    seeds = hstack([cases.seeds(signals * ~brief), cases.seeds(signals * brief)], format="csr")
-    return Replayed(((seeds, training.once(_whole_and_brief)), recent))
+    links, recent = training.once(_tapered_weights), cases.decayed(signals, 0.8, 20)
+    seeds = [_TAPER.seeds(cases, each, bool(past.clock)) for each in (signals, recent)]
+    return Replayed(tuple((each, links) for each in seeds))
 
 
-def _whole_and_brief(training: Training) -> csr_array:
+def _tapered_weights(training: Training) -> csr_array:
     model = training.once(past_model)
     assert model
-    largest = first_in_rows(model.weights, -np.abs(model.weights.data), 25)
-    return vstack([model.weights, largest], format="csr")
+    return _TAPER.links(model.weights)

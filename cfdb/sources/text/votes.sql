@@ -82,6 +82,20 @@ LANGUAGE sql STABLE AS $$
     FROM cfdb._vector_of(id, r.unindexed) WHERE r.all_terms ? term OR (term IN (SELECT unnest(r.terms))) IS TRUE
 $$;
 
+-- The items that text alone speaks for: out of `among`, or else of the best matches.
+CREATE OR REPLACE FUNCTION cfdb._text_fitting(r cfdb._request) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    least_fit float8 := 0.02 * r.term_weights[1];
+BEGIN
+    IF r.terms IS NULL THEN
+        RETURN NULL;
+    ELSIF r.among IS NULL THEN
+        RETURN ARRAY(SELECT item_id FROM cfdb._text_matches(r.terms, r.term_weights) WHERE fit > least_fit);
+    END IF;
+    RETURN ARRAY(SELECT id FROM unnest(r.among) id WHERE (SELECT sum(recent) > least_fit OR sum(overall) > 0 FROM cfdb._text_values(r, id)));
+END $$;
+
 -- The new item whose text is most like that of something which the asker likes.
 CREATE OR REPLACE FUNCTION cfdb._best_arrival(r cfdb._request) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
