@@ -166,7 +166,7 @@ class AsyncLink(Link):
     async def _fetch(self, sql: str, parameters: Parameters, binary: bool) -> list[Row]:
         async with psycopg.AsyncCursor(self.connection, row_factory=tuple_row) as cursor:
             with _this_call().allowed() if self._may_cancel else nullcontext():
-                await cursor.execute(sql, parameters, prepare=False, binary=binary)
+                await cursor.execute(sql, parameters, prepare=self._prepare, binary=binary)
             if cursor.rownumber is None:
                 return []
             rows = await cursor.fetchmany(_ROWS_PER_TURN)

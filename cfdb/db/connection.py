@@ -79,6 +79,8 @@ class Link:
     """SQL given to it is written for the schema `cfdb`."""
 
     written = 0  # about how many bytes of caches it has stored, which the worker paces itself by
+    may_prepare = False  # whether statements may be prepared on this connection
+    _prepare: bool | None = False  # as psycopg takes it
 
     def __init__(self, connection: Any, schema: str) -> None:
         self.connection = connection
@@ -171,12 +173,18 @@ class Link:
             raise
         self.script(commit)
 
-    def call(self, sql: str, parameters: Parameters = None) -> list[Row]:
+    def call(
+        self, sql: str, parameters: Parameters = None, *, keep_plan: bool = False
+    ) -> list[Row]:
         """One statement whose failure leaves the caller's transaction usable."""
-        if self.outside_transaction:
+        if not self.outside_transaction:
+            with self.transaction():
+                return self.rows(sql, parameters)
+        self._prepare = None if keep_plan and self.may_prepare else False
+        try:
             return self.rows(sql, parameters)
-        with self.transaction():
-            return self.rows(sql, parameters)
+        finally:
+            self._prepare = False
 
     def write(self, function: str, parameters: Parameters = None) -> Any:
         """Like `call`, for the value of a function that writes. Once the transaction has kept its
@@ -190,9 +198,9 @@ class Link:
         return self.rows(f"SELECT {function}", parameters)[0][0]
 
     def _execute(self, sql: str, parameters: Parameters, binary: bool) -> list[Row]:
-        # Our own cursor class, whatever the caller's is; unprepared, for transaction pooling.
+        # Our own cursor class, whatever the caller's is.
         with psycopg.Cursor(self.connection, row_factory=tuple_row) as cursor:
-            cursor.execute(sql, parameters, prepare=False, binary=binary)
+            cursor.execute(sql, parameters, prepare=self._prepare, binary=binary)
             return [] if cursor.rownumber is None else cursor.fetchall()
 
     def _copy(self, sql: str, chunks: Chunks) -> None:

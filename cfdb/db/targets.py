@@ -145,6 +145,7 @@ class Pooled:
             was_autocommit = link.connection.autocommit
             link.set_autocommit(True)
             try:
+                link.may_prepare = self.engine is not self._given and _is_direct(link, pooled)
                 with link.standard_text():
                     yield link
             finally:
@@ -190,6 +191,15 @@ class Unpooled:
 
     def close(self) -> None:
         """Nothing stays open."""
+
+
+def _is_direct(link: Link, pooled: PoolProxiedConnection) -> bool:
+    """A pooler, behind which prepared statements would get lost, makes up the server's process id."""
+    if "is_direct" not in pooled.info:
+        told = link.connection.info.backend_pid
+        pooled.info["is_direct"] = link.value("SELECT pg_backend_pid()") == told
+        link.connection.prepare_threshold = 2 if pooled.info["is_direct"] else None
+    return bool(pooled.info["is_direct"])
 
 
 def _keep_settings(link: Link) -> None:

@@ -34,7 +34,7 @@ class Base:
     ) -> list[Row]:
         call, parameters = invocation(function, required, optional or {})
         with self._link() as link:
-            return link.call(query.format(call), parameters)
+            return link.call(query.format(call), parameters, keep_plan=True)
 
     def _write(
         self, function: str, required: Mapping[str, Any], optional: Mapping[str, Any] | None = None

@@ -12,6 +12,7 @@ from psycopg.conninfo import make_conninfo
 from psycopg.pq import PGconn, Ping
 
 from cfdb import NotPermitted, Recommender, embedded
+from cfdb.install.routines import render
 from cfdb.repository.reads import Reads
 from cfdb.sources.registry import METHODS
 from tests.operations.shop import REVIEWS, TABLES, answers, ratings, some_ratings
@@ -56,6 +57,25 @@ def pooled_url(primary):
             pooler.kill()
 
 
+def prepared_by(rec):
+    with rec._link() as link:
+        return link.rows("SELECT statement FROM pg_prepared_statements")
+
+
+def test_repeated_calls_are_prepared_and_outlive_an_upgrade(primary):
+    with (
+        Recommender.embedded(primary) as plain,
+        Recommender(embedded.start(primary), "kept") as rec,
+    ):
+        rec.migrate()
+        rec.rate_many(some_ratings())
+        lists = [rec.recommend("u1") for _ in range(4)]
+        assert any("recommend" in statement for (statement,) in prepared_by(rec))
+        with plain._link() as link:
+            link.script(render("kept"))
+        assert rec.recommend("u1") == lists[0]
+
+
 def test_transaction_pooling_with_an_empty_search_path(primary, pooled_url, tmp_path):
     url = embedded.start(primary)
     with psycopg.connect(url, autocommit=True) as direct, Recommender(pooled_url, "pooled") as rec:
@@ -65,7 +85,9 @@ def test_transaction_pooling_with_an_empty_search_path(primary, pooled_url, tmp_
         rec.follow("public.reviews", **REVIEWS)
         direct.execute("INSERT INTO public.reviews (author, sku, stars) VALUES (1, 'i1', 5)")
         rec.build(learn=False)
-        assert answers(rec) == answers(Recommender(direct, "pooled"))
+        for _ in range(4):
+            assert answers(rec) == answers(Recommender(direct, "pooled"))
+        assert not prepared_by(rec)
         assert rec.check().ok
         assert rec.export(tmp_path / "ratings.csv") == 76
 
