@@ -50,7 +50,7 @@ BEGIN
     RETURN QUERY SELECT * FROM cfdb._user_list(cfdb._checked_id(user_id, 'user_id'), n, @given_list_options@);
 END $$;
 
--- The same for a visitor or a basket. Stores nothing.
+-- The same for a visitor. Stores nothing.
 CREATE OR REPLACE FUNCTION cfdb.recommend_for(item_ids text[], ratings float8[], n integer DEFAULT 10, @list_options@)
 RETURNS TABLE (item_id text, score float8, source text, rank integer)
 LANGUAGE plpgsql STABLE ROWS 10 @definer@ @by_index@ AS $$
