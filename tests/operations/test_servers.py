@@ -72,7 +72,7 @@ def test_repeated_calls_are_prepared_and_outlive_an_upgrade(primary):
         lists = [rec.recommend("u1") for _ in range(4)]
         assert any("recommend" in statement for (statement,) in prepared_by(rec))
         with plain._link() as link:
-            link.script(render("kept"))
+            link.script(f"SET LOCAL check_function_bodies = off; {render('kept')}")
         assert rec.recommend("u1") == lists[0]
 
 
