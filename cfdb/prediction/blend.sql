@@ -4,6 +4,9 @@ BEGIN
     IF r.implicit THEN
         PERFORM cfdb._refuse('counts are not ratings, so there is none to predict under implicit '
                              'feedback; use recommend with rank_by relevance');
+    ELSIF r.high IS NULL AND EXISTS (SELECT FROM cfdb.events WHERE item_id > '') THEN
+        PERFORM cfdb._refuse('events are not ratings, and there is no rating or scale to predict from; '
+                             'use recommend with rank_by relevance');
     ELSIF r.method NOT IN (@predicting_methods@) THEN
         PERFORM cfdb._refuse(format('the %s method only ranks by relevance; predict with another', r.method));
     END IF;
