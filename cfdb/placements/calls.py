@@ -55,7 +55,11 @@ CALLS = (
     Call("recommend", "user", ListOptions),
     Call("trending", None, TrendingOptions),
     Call(
-        "similar_items", "item", SimilarOptions, "list.neighbor_id, list.similarity, 'item'::text"
+        "similar_items",
+        "item",
+        SimilarOptions,
+        """list.neighbor_id, list.similarity,
+           CASE WHEN list.neighbor_id = ANY (o.pin) THEN 'pin' ELSE coalesce(o.method, 'hybrid') END""",
     ),
     Call("bought_together", "items", Filters),
     Call("buy_again", "user", Filters),

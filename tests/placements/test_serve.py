@@ -31,6 +31,11 @@ def test_it_shows_the_variants_list_and_logs_it(shop, sql):
 def test_calls_and_layers_of_options(shop):
     shop.put_placement("page", "similar_items", n=3)
     assert [row[:2] for row in shop.serve("page", items="camp1")] == shop.similar_items("camp1", 3)
+    assert [row.source for row in shop.serve("page", items="camp1", n=2, pin=["cook1"])] == [
+        "pin",
+        "hybrid",
+    ]
+    assert shop.serve("page", items="camp1", method="item")[0].source == "item"
     first, second, third, *rest = ids(shop.trending(6))
     shop.put_placement("hot", variants={"a": {"call": "trending", "n": 3}}, n=9, exclude=[first])
     assert ids(shop.serve("hot", "ada", [second], exclude=[third], n=1)) == rest
