@@ -4,8 +4,8 @@ import subprocess
 import sys
 
 NAMES = (
-    "kernel loading serving writing guest tracking stress readers calls by_rating accuracy replay "
-    "next_item problems attacks purchases placements rules threshold scale"
+    "kernel loading serving writing guest tracking stress readers calls by_rating schemas accuracy "
+    "replay next_item shop problems attacks purchases placements rules threshold scale"
 )
 
 failed = []

@@ -37,11 +37,18 @@ def served(data, train, test, predicting):
     return scores
 
 
-def compare(data, seed):
+def compare(data, seed, alone):
     halves = datasets.split(data.ratings, seed if seed == "time" else int(seed))
     if seed != "time":
         halves = [half.drop(columns="rated_at", errors="ignore") for half in halves]
     ours = served(data, *halves, predicting=not data.implicit and seed != "time")
+    if alone:
+        print(
+            f"{data.name} seed {seed}:",
+            *(f"{name} {value:.4f}" for name, value in ours.items()),
+            flush=True,
+        )
+        return
     ranking = ["--liked-from", str(data.liked_from), *["--implicit"] * data.implicit]
     for metric, value in ours.items():
         kind, options, sign = ("ranking", ranking, 1) if metric == "ndcg" else ("rating", [], -1)
@@ -74,12 +81,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--sets", nargs="+", choices=datasets.NAMES, default=datasets.NAMES)
     parser.add_argument("--seeds", nargs="+", default=SEEDS, help="whole numbers, or time")
+    parser.add_argument("--alone", action="store_true", help="without the peers")
     arguments = parser.parse_args()
     rows = []
     for data in map(datasets.load, arguments.sets):
         for seed in arguments.seeds:
             if seed != "time" or "rated_at" in data.ratings:
-                rows += compare(data, seed)
+                rows += compare(data, seed, arguments.alone)
     summarize(rows)
 
 

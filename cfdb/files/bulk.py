@@ -10,6 +10,9 @@ from cfdb.errors import CfdbError
 from cfdb.files.ids import Ids
 from cfdb.files.times import Times
 
+# Below this, the ordinary path is quick and locks no one out.
+BULK_ROWS = 20_000
+
 _DAY, _LATER = 86_400 * 10**6, 2**61  # in microseconds; the second is beyond any time
 
 _UNTOUCHED = """

@@ -8,7 +8,7 @@ import numpy as np
 from cfdb.db import copy
 from cfdb.db.connection import Link
 from cfdb.db.vacuum import vacuum
-from cfdb.files.bulk import register_ids, stripped
+from cfdb.files.bulk import BULK_ROWS, register_ids, stripped
 from cfdb.files.items import Catalog
 from cfdb.files.long import Ratings
 from cfdb.files.ratings import merge_aliases
@@ -17,8 +17,6 @@ from cfdb.limits import MAX_LIST
 
 Progress = Callable[[float], None]
 
-# Below this, the ordinary path is quick and locks no one out.
-_BULK_ROWS = 20_000
 
 _STAGE = """
     CREATE TEMP TABLE cfdb_staged (
@@ -60,7 +58,7 @@ def store_ratings(
     size, removed = len(parsed.values), 0
     with link.transaction():
         now = np.datetime64(link.value("SELECT statement_timestamp() AT TIME ZONE 'UTC'"), "us")
-        with stripped(link, size >= _BULK_ROWS, "ratings") as is_bulk:
+        with stripped(link, size >= BULK_ROWS, "ratings") as is_bulk:
             if is_bulk and implicit:
                 parsed.keep(np.flatnonzero(parsed.values > 0))
             if is_bulk:
@@ -83,7 +81,7 @@ def store_ratings(
             link.run("DROP TABLE pg_temp.cfdb_staged")
             if thinned and mode == "replace":
                 link.run("SELECT cfdb._drop_bare_items(%s)", [thinned])
-    if size >= _BULK_ROWS:
+    if size >= BULK_ROWS:
         # Only a vacuumed table can be read from its indexes alone.
         vacuum(link, ["ratings", "_changes", "items"])
     return parsed.report.stored(added, replaced, removed)

@@ -9,12 +9,11 @@ import pyarrow as pa
 from cfdb.db import copy
 from cfdb.db.connection import Link
 from cfdb.db.vacuum import vacuum
-from cfdb.files.bulk import register_ids, stripped
+from cfdb.files.bulk import BULK_ROWS, register_ids, stripped
 from cfdb.files.events import Events
 from cfdb.files.ids import renamed
 from cfdb.files.report import EventReport
 
-_BULK_ROWS = 20_000
 _COLUMNS = "user_id, item_id, kind, basket_id, event_id, value, happened_at"
 _PERSON = "sha256(convert_to(coalesce(user_id, ''), 'UTF8'))"
 
@@ -54,7 +53,7 @@ def store_events(link: Link, events: Events, advance: Callable[[float], None]) -
         # Two loads of one source would each find its rows new.
         link.run("SELECT pg_advisory_xact_lock('cfdb.events'::regclass::oid::integer, 0)")
         now = np.datetime64(link.value("SELECT statement_timestamp() AT TIME ZONE 'UTC'"), "us")
-        with stripped(link, size >= _BULK_ROWS, "events", "_implied_ratings") as is_bulk:
+        with stripped(link, size >= BULK_ROWS, "events", "_implied_ratings") as is_bulk:
             if aliases := dict[str, str](link.rows("SELECT alias, item_id FROM cfdb.item_aliases")):
                 events.ids["item_id"] = renamed(events.ids["item_id"], aliases)
             if is_bulk or _is_all_new(link, events):
@@ -75,7 +74,7 @@ def store_events(link: Link, events: Events, advance: Callable[[float], None]) -
             register_ids(link, users, items, np.fmin(events.times, now))
             link.run("SELECT cfdb._recount_kinds(), cfdb._recount_strengths(%s)", [pairs])
             link.run("SELECT cfdb._outdate_tallies()")
-    if added >= _BULK_ROWS:
+    if added >= BULK_ROWS:
         vacuum(link, ["events", "_implied_ratings"])
     known = {"already stored": size - added} if added < size else {}
     return replace(events.report.stored(added, 0), skipped_for=events.report.skipped_for | known)
@@ -83,7 +82,7 @@ def store_events(link: Link, events: Events, advance: Callable[[float], None]) -
 
 def _is_all_new(link: Link, events: Events) -> bool:
     """Whether a large source has no ids, and is of a period that has no events yet."""
-    if len(events.values) < _BULK_ROWS or (events.ids["event_id"].rows >= 0).any():
+    if len(events.values) < BULK_ROWS or (events.ids["event_id"].rows >= 0).any():
         return False
     period = [f"{events.times.min()}Z", f"{events.times.max()}Z"]
     stored = "SELECT FROM cfdb.events WHERE happened_at BETWEEN %s::timestamptz AND %s::timestamptz"

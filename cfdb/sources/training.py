@@ -127,3 +127,7 @@ Store: TypeAlias = Callable[[], dict[str, Any]]
 Trainer: TypeAlias = Callable[[Training, Callable[[float], None]], Store]
 # Uses only what was known at each case. None if the source would not have run.
 Replayer: TypeAlias = Callable[[Training, Replay, Cases], Replayed | None]
+
+
+def store_nothing() -> dict[str, Any]:
+    return {}

@@ -1,3 +1,6 @@
+-- A schema's advisory locks: 0 for upgrades and grants, 1 for upkeep, 2 for builds, 3 for the worker,
+-- 4 for the mirror and 5 for its inbox.
+
 -- Only the holder of the upkeep lock changes a cache. Writers only ever try it.
 CREATE OR REPLACE FUNCTION cfdb._try_upkeep_lock() RETURNS boolean
 LANGUAGE sql AS $$ SELECT pg_try_advisory_xact_lock(@schema_key@, 1) $$;

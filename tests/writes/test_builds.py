@@ -162,7 +162,7 @@ def test_a_roles_statement_timeout_stops_no_load_or_rebuild(cfdb_url, sql, monke
         return execute(link, statement, *arguments)
 
     monkeypatch.setattr(Link, "_execute", as_on_large_data)
-    monkeypatch.setattr(store, "_BULK_ROWS", 1)
+    monkeypatch.setattr(store, "BULK_ROWS", 1)
     with Recommender(make_conninfo(cfdb_url, options="-c statement_timeout=1min")) as rec:
         rec.configure(write_budget=0)
         rec.load(frame(two_tastes()))
@@ -186,7 +186,7 @@ def test_replacing_everything_leaves_nothing_of_the_old(crowded, sql):
 def test_a_first_load_takes_its_shortcut_only_if_no_one_is_in_the_way(
     rec, sql, connect, before_each_statement, monkeypatch, activity
 ):
-    monkeypatch.setattr(store, "_BULK_ROWS", 1)
+    monkeypatch.setattr(store, "BULK_ROWS", 1)
     other, statements = connect(autocommit=False), []
     other.execute(activity)
     before_each_statement(statements.append)
@@ -199,7 +199,7 @@ def test_a_first_load_takes_its_shortcut_only_if_no_one_is_in_the_way(
 
 
 def test_two_first_loads_at_once(rec, sql, monkeypatch):
-    monkeypatch.setattr(store, "_BULK_ROWS", 1)
+    monkeypatch.setattr(store, "BULK_ROWS", 1)
     rows = truth.crowd(30)
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda part: rec.load(frame(part), build=False), [rows[20:], rows[::-1]]))

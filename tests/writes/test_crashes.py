@@ -117,7 +117,7 @@ def test_the_worker(crowded, sql, kill_at):
 
 
 def test_a_load(rec, sql, kill_at, monkeypatch):
-    monkeypatch.setattr(store, "_BULK_ROWS", 1)
+    monkeypatch.setattr(store, "BULK_ROWS", 1)
     for words in ["DISABLE TRIGGER", "CREATE INDEX", "_recount()"]:
         kill_at(words, lambda victim: victim.load(frame(truth.crowd())))
         assert truth.stored(sql) == {}

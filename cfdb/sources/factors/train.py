@@ -12,7 +12,7 @@ from cfdb.db import copy
 from cfdb.db.connection import Link
 from cfdb.feedback.snapshot import Snapshot
 from cfdb.prediction.blend import RatingModel, learn_rating_model
-from cfdb.sources.training import Store, Training
+from cfdb.sources.training import Store, Training, store_nothing
 
 # With fewer, beating the baseline is luck.
 _FEWEST_RATINGS = 1000
@@ -42,7 +42,7 @@ def train(training: Training, report: Callable[[float], None]) -> Store:
     return (
         partial(_store, training.link, snapshot, model, ranks_only)
         if model.beats_baseline
-        else dict
+        else store_nothing
     )
 
 

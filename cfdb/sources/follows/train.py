@@ -2,12 +2,12 @@ from collections.abc import Callable
 from typing import Any
 
 from cfdb.sources.follows.steps import learn_links
-from cfdb.sources.training import Store, Training
+from cfdb.sources.training import Store, Training, store_nothing
 
 
 def train(training: Training, report: Callable[[float], None]) -> Store:
     if training.timed is None:
-        return dict
+        return store_nothing
     links = learn_links(training.timed.log)
 
     def store() -> dict[str, Any]:

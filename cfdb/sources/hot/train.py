@@ -8,7 +8,7 @@ import numpy as np
 from cfdb.numeric.log import Log
 from cfdb.numeric.matrices import Floats, Indices
 from cfdb.numeric.replay import Clock
-from cfdb.sources.training import Store, Training
+from cfdb.sources.training import Store, Training, store_nothing
 
 # In spans, as in votes.sql. Chosen: for a year of data, 4 hours, 2 days and 18 days.
 RATES = np.log(2) / np.array([0.0005, 0.005, 0.05])
@@ -33,7 +33,7 @@ def heat_of(items: Indices, ticks: Floats, width: int) -> Floats:
 
 def train(training: Training, report: Callable[[float], None]) -> Store:
     if training.timed is None or not len(training.timed.log.new_likes):
-        return dict
+        return store_nothing
     log, _, clock = training.timed
     items, ticks, born = likes_of(log, clock)
     heat = heat_of(items, ticks, len(born))

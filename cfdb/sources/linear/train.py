@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from cfdb.sources.linear.validation import VALIDATION, LinearModel, validate
-from cfdb.sources.training import Store, Training
+from cfdb.sources.training import Store, Training, store_nothing
 
 
 def past_model(training: Training) -> LinearModel | None:
@@ -14,7 +14,7 @@ def past_model(training: Training) -> LinearModel | None:
 def train(training: Training, report: Callable[[float], None]) -> Store:
     past = training.once(past_model)
     if past is None or training.replay is None:
-        return dict
+        return store_nothing
     report(0.6)
     model = past.refitted(training.wide_ratings, len(training.replay.past))
 

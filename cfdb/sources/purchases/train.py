@@ -5,7 +5,7 @@ import numpy as np
 
 from cfdb.numeric.log import Log
 from cfdb.numeric.matrices import Floats
-from cfdb.sources.training import Store, Training
+from cfdb.sources.training import Store, Training, store_nothing
 
 _PRIOR = 3  # Chosen: typical purchases that are added to each item's own.
 USUAL_RATE, USUAL_GAP = 0.1, 30 * 86400  # Of an item that no build has met, as in votes.sql.
@@ -29,7 +29,7 @@ def cycles(log: Log) -> list[Floats]:
 
 def train(training: Training, report: Callable[[float], None]) -> Store:
     if training.timed is None or not (log := training.timed.log).is_purchase.any():
-        return dict
+        return store_nothing
     columns = cycles(log)
     bought = np.bincount(log.items[log.is_purchase], minlength=log.scale.shape[1]) > 0
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from cfdb.numeric.matrices import Floats
 from cfdb.sources.baskets.reading import Baskets, read_baskets
-from cfdb.sources.training import Store, Training
+from cfdb.sources.training import Store, Training, store_nothing
 
 
 def shares(baskets: Baskets) -> list[Floats]:
@@ -15,7 +15,7 @@ def shares(baskets: Baskets) -> list[Floats]:
 
 def train(training: Training, report: Callable[[float], None]) -> Store:
     if (baskets := training.once(read_baskets)) is None:
-        return dict
+        return store_nothing
     columns = shares(baskets)
 
     def store() -> dict[str, Any]:
