@@ -174,11 +174,12 @@ def of_events(data):
     yield Call("recommend", [data.sample[0]], note="with events unfolded")
     yield Call("results", ["home"])
     yield single("refresh")
-    yield few("put_kind", lambda n: [f"kind{n}"], {"weight": 2})
     yield single("delete_placement", ["home"])
     yield few("forget", lambda n: [data.users[len(data.users) // 2 + n]])
     yield single("export_events", [data.folder / "events.parquet"])
     yield from (long(name, routes=("python",)) for name in ("check", "evaluate"))
+    # Last, since it has every event weighed again.
+    yield few("put_kind", lambda n: [f"kind{n}"], {"weight": 2})
 
 
 def of_counts(data):

@@ -107,6 +107,7 @@ def _copy_ratings(
     copy.copy_rows(link, f"{table} {columns}", len(parsed.values), 50_000, fields)
 
 
+# Aliases are joined, since _item would be planned afresh each time that put_item changed the search path.
 _PUT_ITEMS = """
     SELECT count(*) FILTER (WHERE NOT known), count(*) FILTER (WHERE known)
     FROM (SELECT given.*, stored.item_id IS NOT NULL AS known,
@@ -115,7 +116,9 @@ _PUT_ITEMS = """
           FROM json_to_recordset(%s::json) given (
                    item_id text, title text, tags text[], available boolean, weight float8,
                    created_at timestamptz, description text, attributes text, named text)
-          LEFT JOIN cfdb.items stored ON stored.item_id = cfdb._item(given.item_id) OFFSET 0) listed,
+          LEFT JOIN cfdb.item_aliases known_as ON alias = given.item_id
+          LEFT JOIN cfdb.items stored ON stored.item_id = coalesce(known_as.item_id, given.item_id)
+          OFFSET 0) listed,
          cfdb.put_item(item_id, title, tags, available, weight, created_at, description, merged)"""
 
 

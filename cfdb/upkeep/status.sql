@@ -7,8 +7,8 @@ SELECT logged_at AS since, 0::float8 AS work FROM cfdb._changes
 UNION ALL SELECT logged_at, CASE WHEN kind IN ('truncated', 'all_events') THEN 'Infinity' ELSE 0::float8 END FROM cfdb._notices
 UNION ALL SELECT logged_at, CASE WHEN deferred THEN 'Infinity' ELSE 0::float8 END FROM cfdb._inbox
 UNION ALL SELECT logged_at, 'Infinity' FROM cfdb._event_log
-UNION ALL SELECT now(), 'Infinity' WHERE EXISTS (
-    SELECT FROM cfdb.events WHERE happened_at < (SELECT kept_from - interval '1 minute' FROM cfdb._retention))
+UNION ALL SELECT now(), 'Infinity'
+          WHERE (SELECT min(happened_at) FROM cfdb.events) < (SELECT kept_from - interval '1 minute' FROM cfdb._retention)
 UNION ALL SELECT now(), 'Infinity' FROM cfdb._tally_is_due
 UNION ALL SELECT queued_at, work FROM cfdb._queue;
 

@@ -328,3 +328,15 @@ def test_the_orm_async_calls_and_the_command_line(cfdb_url, connect, sql):
         (None, "e", "purchase", -1),
     ]
     assert json.loads(command("status", "--format", "json"))["events"] == 5
+
+
+def test_status_does_not_read_every_event(rec, sql, connect):
+    rec.track_many((f"u{number % 5}", f"i{number % 7}") for number in range(2000))
+    rec.refresh()
+    sql("ANALYZE cfdb.events")
+    connection = connect(autocommit=False)
+    assert connection.execute("SELECT events, pending FROM cfdb.status").fetchone() == (2000, 0)
+    read = (
+        "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'events'"
+    )
+    assert connection.execute(read).fetchone()[0] < 10
