@@ -82,44 +82,30 @@ os.register_at_fork(after_in_child=_blas_limit.reset)
 one_blas_thread = _blas_limit.held
 
 
-class _Job:
-    is_awaited = is_abandoned = False
-
-
-_job: ContextVar[_Job] = ContextVar("job")
+_abandoned: ContextVar[threading.Event] = ContextVar("abandoned")
 
 
 def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """The results in order, from a thread per core. BLAS keeps to one thread meanwhile."""
-    job = _job.get(None)
-    if job and job.is_abandoned:
+    if (abandoned := _abandoned.get(None)) and abandoned.is_set():
         raise CancelledError
-    cores = usable_cores() // 2 if job and not job.is_awaited else usable_cores()
-    with one_blas_thread():
-        if cores <= 1:
-            return list(map(function, items))
-        with ThreadPoolExecutor(cores) as pool:
-            return list(pool.map(function, items))
+    with one_blas_thread(), ThreadPoolExecutor(usable_cores()) as pool:
+        return list(pool.map(function, items))
 
 
 @contextmanager
 def meanwhile(work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
-    """Runs `work` beside the block, on half of the cores. Gives a function that waits for the
-    result, and hands it the rest. Leaving the block stops it at its next `map_in_threads`."""
-    job = _Job()
+    """Runs `work` beside the block, and gives a function that waits for its result. Leaving the
+    block stops the work at its next `map_in_threads`."""
+    abandoned = threading.Event()
 
     def run() -> Result:
-        _job.set(job)
+        _abandoned.set(abandoned)
         return work()
-
-    def result() -> Result:
-        job.is_awaited = True
-        return future.result()
 
     # BLAS may round differently with another number of threads, so that stays fixed throughout.
     with one_blas_thread(), ThreadPoolExecutor(1) as pool:
-        future = pool.submit(run)
         try:
-            yield result
+            yield pool.submit(run).result
         finally:
-            job.is_abandoned = True
+            abandoned.set()

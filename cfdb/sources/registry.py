@@ -9,7 +9,7 @@
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ class Source:
     is_method: bool = False  # whether `method=` can ask for its first vote alone
     predicts: bool = False  # whether prediction/blend.sql knows that method too
     explained_as: str | None = None
-    learns_apart: bool = False  # whether its trainer runs no SQL, and so may run beside the others
+    # All that its trainer reads, if it runs no SQL itself. It then runs beside the other trainers.
+    learns_from: Literal["ratings", "log"] | None = None
 
     @property
     def kind(self) -> str:
@@ -65,8 +66,8 @@ _AND_CARTS = LISTS[:2]
 # fmt: off
 SOURCES = (
     Source("linear", (Value("linear", 1, 0.05), Value("linear_recent", 0.4, 0.02)),
-           lists=_AND_CARTS, when="r.warm", has_links=True, is_method=True),
-    Source("factors", is_method=True, predicts=True, learns_apart=True),
+           lists=_AND_CARTS, when="r.warm", has_links=True, is_method=True, learns_from="log"),
+    Source("factors", is_method=True, predicts=True, learns_from="ratings"),
     # It finds neighbors within the call, so it serves data that nothing has been learned from.
     Source("user", (Value("user_neighbors", 0.7, 0.2),),
            when="r.warm AND NOT r.built", is_method=True, predicts=True),
@@ -80,7 +81,7 @@ SOURCES = (
            when="NOT r.implicit AND r.neutral > ANY (r.ratings)", explained_as="item"),
     Source("follows", (Value("follows_last", 0.3, 0.05), Value("follows_second", 0.1, 0.05),
                        Value("follows", 0.5, 0.05), Value("precedes", 0.2, 0.05), Value("nearby", 0.2, 0.02)),
-           lists=_AND_CARTS, when="r.warm AND r.span IS NOT NULL", has_links=True),
+           lists=_AND_CARTS, when="r.warm AND r.span IS NOT NULL", has_links=True, learns_from="log"),
     Source("repeats", (Value("own", 0, 1, finds=False), Value("own_weight", 3, 3, finds=False),
                        Value("own_visits", 0.3, 1, finds=False), Value("own_last", 0, 1, finds=False),
                        Value("own_recent", 0, 0.3, finds=False), Value("own_lately", 0, 0.3, finds=False)),
@@ -108,7 +109,7 @@ SOURCES = (
                          Value("bought_last", 0, 1, finds=False), Value("bought_fresh", 0, 0.3, finds=False),
                          Value("too_soon", -0.5, 0.5, finds=False), Value("overdue", -0.1, 1, finds=False)),
            lists=("again",)),
-    Source("fans", (Value("fans", 0.7, 0.03),), lists=("similar",)),
+    Source("fans", (Value("fans", 0.7, 0.03),), lists=("similar",), learns_from="ratings"),
 )
 # fmt: on
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from threading import Lock
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -42,6 +43,7 @@ class Training:
     item_lists: csr_array | None  # each item's k neighbors, unless only SQL can compute them
     use_times: bool = True
     _results: dict[Any, Any] = field(default_factory=dict)
+    _locks: dict[Any, Any] = field(default_factory=dict)
 
     @cached_property
     def ratings(self) -> Ratings:
@@ -79,9 +81,10 @@ class Training:
         return replay_at_random(self.wide_ratings)
 
     def once(self, work: Callable[["Training"], Result]) -> Result:
-        """For what several steps need."""
-        if work not in self._results:
-            self._results[work] = work(self)
+        """For what several steps need, on whichever threads they run."""
+        with self._locks.setdefault(work, Lock()):
+            if work not in self._results:
+                self._results[work] = work(self)
         return cast(Result, self._results[work])
 
     def store_numbers(self, table: str, wanted: Flags, columns: Sequence[Floats]) -> None:
