@@ -79,13 +79,17 @@ def _rows(matrix: csr_array) -> Rows:
 
 @compiled
 def _accumulate(first: int, left: Rows, right: Rows, product: Singles) -> None:
-    (starts, links, factors), (right_starts, columns, values) = left, right
     for row in range(first, len(product), TASKS):
-        sums = product[row]
-        for entry in range(starts[row], starts[row + 1]):
-            link, factor = links[entry], factors[entry]
-            for cell in range(right_starts[link], right_starts[link + 1]):
-                sums[columns[cell]] += factor * values[cell]
+        _add_row(row, left, right, product[row])
+
+
+@compiled
+def _add_row(row: int, left: Rows, right: Rows, sums: Singles) -> None:
+    (starts, links, factors), (right_starts, columns, values) = left, right
+    for entry in range(starts[row], starts[row + 1]):
+        link, factor = links[entry], factors[entry]
+        for cell in range(right_starts[link], right_starts[link + 1]):
+            sums[columns[cell]] += factor * values[cell]
 
 
 @compiled
@@ -93,20 +97,26 @@ def _select(first: int, left: Rows, right: Rows, skip: Rows, width: int, heaps: 
     (starts, links, factors), (right_starts, columns, values) = left, right
     sums = np.zeros(width, np.float32)
     last_row = np.full(width, -1, np.int32)
-    touched = np.empty(width + 1, np.uint32)
+    touched, everything = np.empty(width + 1, np.uint32), np.arange(width).astype(np.uint32)
     for row in range(first, len(heaps.scores), TASKS):
-        count = 0
-        for entry in range(starts[row], starts[row + 1]):
-            link, factor = links[entry], factors[entry]
-            for cell in range(right_starts[link], right_starts[link + 1]):
-                column = columns[cell]
-                sums[column] += factor * values[cell]
-                touched[count] = column
-                count += last_row[column] != row
-                last_row[column] = row
+        count = terms = 0
+        for link in links[starts[row] : starts[row + 1]]:
+            terms += int(right_starts[link + 1] - right_starts[link])
+        # With many terms, reading every column costs less than noting those that were touched.
+        if terms > width:
+            _add_row(row, left, right, sums)
+        else:
+            for entry in range(starts[row], starts[row + 1]):
+                link, factor = links[entry], factors[entry]
+                for cell in range(right_starts[link], right_starts[link + 1]):
+                    column = columns[cell]
+                    sums[column] += factor * values[cell]
+                    touched[count] = column
+                    count += last_row[column] != row
+                    last_row[column] = row
         for cell in range(skip[0][row], skip[0][row + 1]):
             sums[skip[1][cell]] = 0
-        for column in touched[:count]:
+        for column in everything if terms > width else touched[:count]:
             if sums[column] >= heaps.scores[row, 0]:
                 offer(heaps, row, sums[column], column)
             sums[column] = 0
@@ -114,15 +124,11 @@ def _select(first: int, left: Rows, right: Rows, skip: Rows, width: int, heaps: 
 
 @compiled
 def _sample(first: int, left: Rows, right: Rows, wanted: Rows, width: int, found: Singles) -> None:
-    (starts, links, factors), (right_starts, columns, values) = left, right
     sums = np.zeros(width, np.float32)
-    for row in range(first, len(starts) - 1, TASKS):
+    for row in range(first, len(left[0]) - 1, TASKS):
         for cell in range(wanted[0][row], wanted[0][row + 1]):
             sums[wanted[1][cell]] = 0
-        for entry in range(starts[row], starts[row + 1]):
-            link, factor = links[entry], factors[entry]
-            for cell in range(right_starts[link], right_starts[link + 1]):
-                sums[columns[cell]] += factor * values[cell]
+        _add_row(row, left, right, sums)
         for cell in range(wanted[0][row], wanted[0][row + 1]):
             found[cell] = sums[wanted[1][cell]]
 
