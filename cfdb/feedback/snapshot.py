@@ -70,6 +70,10 @@ class Snapshot:
         """Without the users who are set aside."""
         return ratings.take(~self.set_aside[ratings.users]) if self.set_aside.any() else ratings
 
+    def without_caches(self) -> "Snapshot":
+        """The matrices that earlier steps made take twice the memory of the ratings."""
+        return replace(self, everyone=replace(self.everyone))
+
     def ids(self, side: str) -> pa.Array:
         return self.user_ids if side == "user" else self.item_ids
 

@@ -74,7 +74,7 @@ class Log:
             self.is_event, self.values > 0, self.scale.is_like(self.values.astype(float))
         )
 
-    @cached_property
+    @property
     def pairs(self) -> Rows:
         return pair_keys(self.users, self.items, self.scale.shape)
 

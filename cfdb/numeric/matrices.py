@@ -53,7 +53,8 @@ def _sort_rows(
         part = order[starts[row] : starts[row + 1]]
         for place in range(1, len(part)):
             if keys[part[place]] < keys[part[place - 1]]:
-                part[:] = part[np.argsort(keys[part], kind="mergesort")]
+                for rank, cell in enumerate(part[np.argsort(keys[part], kind="mergesort")]):
+                    part[rank] = cell
                 break
 
 

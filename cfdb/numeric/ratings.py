@@ -91,9 +91,10 @@ class Ratings:
 
     def signals(self, power: float = 1) -> csr_array:
         """Users by items."""
-        return with_values(
-            self.by_user, self.signals_of(self.by_user.data, power).astype(np.float32)
-        )
+        # In parts, since the steps on the way take six times the memory of the result.
+        parts = np.array_split(self.by_user.data, 1 + len(self) // 100_000)
+        signals = [self.signals_of(part, power).astype(np.float32) for part in parts]
+        return with_values(self.by_user, np.concatenate(signals))
 
 
 def implied_ratings(weights: Floats, scale: Ratings) -> Floats:

@@ -41,6 +41,7 @@ def build(
 
         item_lists = as_matrix(lists["item"]) if lists else None
         del lists
+        snapshot = snapshot.without_caches()
         learn_models(link, snapshot, item_lists, use_times, progress)
     del snapshot
     with publishing(link):

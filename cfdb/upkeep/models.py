@@ -64,20 +64,22 @@ def learn_models(
 def _train(training: Training, progress: bool) -> list[Store]:
     """Much of training keeps only one core busy, so what can run beside the rest does. Only this
     thread uses the connection, so it reads each input before the trainers that need it start."""
-    trainers = {source: source.function("train") for source in SOURCES if source.has("train")}
     started, stores = {}, []
     with ExitStack() as running:
-        with stage("Reading the log", progress):
-            for name, read in ("ratings", "wide_ratings"), ("log", "replay"):
-                getattr(training, read)
-                for source, train in trainers.items():
-                    if source.learns_from == name and len(training.ratings) <= _MOST_SIDE_BY_SIDE:
-                        work = partial(train, training, lambda share: None)
-                        started[source] = running.enter_context(meanwhile(work))
-        for source, train in trainers.items():
-            if source not in started:
-                with stage(f"Learning {source.name}", progress) as report:
-                    stores.append(train(training, report))
+        # The log comes last, so that it takes no memory while large ratings are factorized.
+        for name, read in ("ratings", "wide_ratings"), ("log", "replay"), (None, "replay"):
+            getattr(training, read)
+            for source in (
+                each for each in SOURCES if each.has("train") and each.learns_from == name
+            ):
+                train = partial(source.function("train"), training)
+                if name and len(training.ratings) <= _MOST_SIDE_BY_SIDE:
+                    started[source] = running.enter_context(
+                        meanwhile(partial(train, lambda share: None))
+                    )
+                else:
+                    with stage(f"Learning {source.name}", progress) as report:
+                        stores.append(train(report))
         with stage("Learning the ranker", progress):
             stores.append(train_ranker(training))
         for source, result in started.items():

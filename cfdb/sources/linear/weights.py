@@ -6,6 +6,7 @@ this keeps s^2 / (s^2 + penalty^2), which lets through less noise. Pairs that in
 item (the tail) get the chance of a two-step random walk, so memory is bounded on any catalog.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +49,7 @@ class LinearFit:
     """All of the work that does not depend on the penalty."""
 
     def __init__(self, ratings: Ratings, size: int, power: float = LINEAR.signal_power) -> None:
+        ratings = replace(ratings)  # so that the matrix which it caches is freed after this
         self._signals = ratings.signals(power)
         self._counts = np.bincount(ratings.items, minlength=ratings.shape[1])
         self._lengths = np.diff(self._signals.indptr)

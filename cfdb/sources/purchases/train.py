@@ -13,9 +13,10 @@ USUAL_RATE, USUAL_GAP = 0.1, 30 * 86400  # Of an item that no build has met, as 
 
 def cycles(log: Log) -> list[Floats]:
     rows, width = np.flatnonzero(log.is_purchase), log.scale.shape[1]
-    rows = rows[np.argsort(log.pairs[rows], kind="stable")]
+    pairs = log.pairs
+    rows = rows[np.argsort(pairs[rows], kind="stable")]
     gaps = np.diff(log.times[rows])
-    repeated = (np.diff(log.pairs[rows]) == 0) & (gaps > 0)
+    repeated = (np.diff(pairs[rows]) == 0) & (gaps > 0)
     items, logs = log.items[rows[1:][repeated]], np.log(gaps[repeated])
     bought, repeats = (
         np.bincount(log.items[rows], minlength=width),
