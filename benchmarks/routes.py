@@ -14,7 +14,7 @@ import pandas as pd
 from psycopg import ClientCursor, errors
 
 from benchmarks.harness import connect, seconds
-from cfdb import AsyncRecommender, Recommender
+from cfdb import AsyncRecommender, InvalidInput, Recommender
 
 ROUTES = "python", "async", "sql", "command"
 # SQL alone rebuilds lists one by one. A call that takes longer is stopped, and shown as inf.
@@ -116,7 +116,12 @@ def timer(schema, own_user):
                 return None
             arguments = call.next_arguments()
             if route == "python":
-                return seconds(getattr(rec, method), *arguments, **options)
+                try:
+                    return seconds(getattr(rec, method), *arguments, **options)
+                except InvalidInput as error:
+                    if "budget" not in str(error):
+                        raise
+                    return math.inf  # No trial of `tune` fitted into its time.
             if route == "async":
                 return loop.run(awaited(partial(getattr(waiting, method), *arguments, **options)))
             if route == "command":
