@@ -16,9 +16,11 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT (greatest(-1e30, least(value, 1e30)) + 1e-10
 
 -- The items that are `named`, and the `size` best others that have a vote, with the terms of their votes.
 -- A rough pass picks twice as many by their promise: one weighted sum of the votes, of which it reads the
--- strongest third or thousand. Only the picked get a sum for each value. A null size takes all.
+-- strongest third or thousand. Only the picked get a sum for each value. A null size takes all
+-- that are `among` and `passing`, where those are given.
 CREATE OR REPLACE FUNCTION cfdb._voted(
-    r cfdb._request, named text[], skipped text[], size integer, OUT items text[], OUT logits float8[], OUT owned text[]
+    r cfdb._request, named text[], skipped text[], size integer, among text[] DEFAULT NULL, passing jsonb DEFAULT NULL,
+    OUT items text[], OUT logits float8[], OUT owned text[]
 ) LANGUAGE plpgsql STABLE @for_votes@ AS $$
 DECLARE
     w float8[] := r.weights;
@@ -53,7 +55,8 @@ BEGIN
                   UNION ALL SELECT named, array_fill(1::real, ARRAY[cardinality(named)]), 1e200
                   UNION ALL SELECT skipped, array_fill(1::real, ARRAY[cardinality(skipped)]), -1e100
                   UNION ALL SELECT items, promises, 1 OFFSET 0) strongest) votes
-        GROUP BY target HAVING sum(weight * promise) > 0
+        GROUP BY target
+        HAVING CASE WHEN sum(weight * promise) > 0 THEN (passing ? target) IS NOT FALSE AND (among IS NULL OR target IN (SELECT unnest(among))) END
         ORDER BY sum(weight * promise) DESC, target LIMIT cardinality(named) + 2 * size
     )
     SELECT array_agg(item_id), array_agg(logit) INTO items, logits FROM (

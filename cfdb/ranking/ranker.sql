@@ -116,15 +116,14 @@ CREATE OR REPLACE FUNCTION cfdb._rank_the_rest(
     r cfdb._request, o cfdb._options, size integer, lowest float8, log_total float8
 ) RETURNS cfdb._ranked[] LANGUAGE plpgsql STABLE @by_index@ AS $$
 DECLARE
-    scored record := cfdb._voted(r, r.proposed || cfdb._text_fitting(r), '{}', NULL);
+    scored record := cfdb._voted(r, r.proposed || cfdb._text_fitting(r), '{}', NULL, o.among, o.passing);
     ceiling float8 := coalesce(lowest - 0.01, 'Infinity');
     items text[];
     logits float8[];
 BEGIN
     SELECT array_agg(id), array_agg(logit) INTO items, logits
     FROM (SELECT unnest(scored.items) COLLATE "C" AS id, unnest(scored.logits) AS logit) entry
-    WHERE CASE WHEN (o.passing ? id) IS NOT FALSE AND id NOT IN (SELECT unnest(o.exclude)) AND (o.among IS NULL OR id IN (SELECT unnest(o.among)))
-               THEN EXISTS (SELECT FROM cfdb._is_offered(id, o) OFFSET 0) END;
+    WHERE CASE WHEN id NOT IN (SELECT unnest(o.exclude)) THEN EXISTS (SELECT FROM cfdb._is_offered(id, o) OFFSET 0) END;
     logits := cfdb._looked_up(r, scored.owned, items, logits);
     RETURN ARRAY(
         SELECT (id, score, cfdb._source_of(r))::cfdb._ranked
