@@ -20,9 +20,18 @@ BEGIN
     END IF;
 END $$;
 
+-- Lists without moves are read as they are, which is far quicker than a call for each. The union stays
+-- inside the lateral join, so that a query that joins a few users computes only their lists.
 CREATE OR REPLACE VIEW cfdb.user_neighbors AS
-SELECT owner.user_id, entry.neighbor_id COLLATE "C" AS neighbor_id, entry.similarity
-FROM cfdb._user_totals owner, cfdb._listed_users(owner.user_id, (SELECT k FROM cfdb.settings)) list,
-     LATERAL (SELECT unnest(list.neighbors) AS neighbor_id, unnest(list.similarities) AS similarity) entry
+SELECT owner.user_id, entry.neighbor_id, entry.similarity
+FROM cfdb._user_totals owner, LATERAL (
+    SELECT unnest(neighbors) AS neighbor_id, unnest(similarities) AS similarity
+    FROM (SELECT neighbors[:(SELECT k FROM cfdb.settings)], similarities[:(SELECT k FROM cfdb.settings)]
+          FROM cfdb._user_lists WHERE user_id = owner.user_id AND NOT EXISTS (TABLE cfdb._user_moves)
+          UNION ALL
+          SELECT neighbors COLLATE "C", similarities
+          FROM cfdb._listed_users(owner.user_id, (SELECT k FROM cfdb.settings))
+          WHERE EXISTS (TABLE cfdb._user_moves) OR (SELECT NOT has_user_lists FROM cfdb._global_totals)) list
+) entry
 WHERE owner.user_id NOT IN (SELECT id FROM cfdb._deleted_users)
   AND entry.neighbor_id NOT IN (SELECT id FROM cfdb._deleted_users);

@@ -44,6 +44,10 @@ def test_many_users_with_short_histories_get_no_stored_lists_unless_asked(rec, s
     rec.build(learn=False)
     assert not sql(LISTS)
     assert [neighbor.id for neighbor in rec.similar_users("u0")] == ["u1"]
+    plan = sql("""EXPLAIN ANALYZE SELECT * FROM cfdb.user_neighbors
+                  JOIN (SELECT user_id FROM cfdb.users ORDER BY 1 LIMIT 3) few USING (user_id)""")
+    [computing] = [line for (line,) in plan if "on _listed_users" in line]
+    assert "loops=3)" in computing
 
     rec.rate("newcomer", "i0", 5)
     rec.forget("u1")
