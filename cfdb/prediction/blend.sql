@@ -4,15 +4,14 @@ BEGIN
     IF r.implicit THEN
         PERFORM cfdb._refuse('counts are not ratings, so there is none to predict under implicit '
                              'feedback; use recommend with rank_by relevance');
-    ELSIF r.high IS NULL AND EXISTS (SELECT FROM cfdb.events WHERE item_id > '') THEN
-        PERFORM cfdb._refuse('events are not ratings, and there is no rating or scale to predict from; '
-                             'use recommend with rank_by relevance');
     ELSIF r.method NOT IN (@predicting_methods@) THEN
         PERFORM cfdb._refuse(format('the %s method only ranks by relevance; predict with another', r.method));
     END IF;
     SELECT mean, ARRAY[r.low, r.high] INTO p.mean, p.scale FROM cfdb._mean_of_the_rest WHERE mean IS NOT NULL;
     IF FOUND THEN
         r.ratings := ARRAY(SELECT cfdb._clipped(rating, p.scale) FROM unnest(r.ratings) rating);
+    ELSIF r.high IS NULL AND EXISTS (SELECT FROM cfdb.events WHERE item_id > '') THEN
+        p.mean := (r.bottom + r.top) / 2;  -- Beside events, the reviews to come are taken for stars.
     ELSE
         p.mean := r.mean;
     END IF;

@@ -99,7 +99,6 @@ def test_a_first_few_events_need_no_upkeep(rec):
 )
 @pytest.mark.parametrize("later_views", [0, 400])
 def test_what_hides_an_item(shop, events, hidden, later_views):
-    shop.configure(scale=(1, 5))
     shop.track_many([("ada", "camp1", *event) for event in events])
     shop.track_many([("ada", "camp2")] * later_views)
     for options in ({}, {"method": "baseline"}, {"rank_by": "rating"}, {"among": ["camp1"]}):
@@ -146,13 +145,8 @@ def test_statistics_and_predictions_use_ratings_alone(rec, sql):
     assert answers() == before
 
 
-def test_events_alone_predict_no_rating(shop):
-    for call in (
-        lambda: shop.predict("u1", "camp1"),
-        lambda: shop.recommend("u1", rank_by="rating"),
-    ):
-        with pytest.raises(InvalidInput, match="events are not ratings"):
-            call()
+def test_events_alone_predict_the_middle_of_five_stars(shop):
+    assert shop.predict("u1", "camp1") == 3
     shop.rate("u2", "camp1", 4)
     assert shop.predict("u1", "camp1") == pytest.approx(4)
 

@@ -117,7 +117,7 @@ def test_asks_rather_than_guesses(saved, text, options, message):
 @pytest.mark.parametrize("extra", [{}, {"at": AT}, {"event_id": list("12345")}])
 @pytest.mark.parametrize("bulk_rows", [1, 100])
 def test_a_source_adds_only_what_is_new(rec, sql, monkeypatch, extra, bulk_rows):
-    monkeypatch.setattr(store_events, "_BULK_ROWS", bulk_rows)
+    monkeypatch.setattr(store_events, "BULK_ROWS", bulk_rows)
     log = pd.DataFrame({"user": ["b", "b", None, "b", "a"], "item": list("yyxyx"), **extra})
     indexes = sql("SELECT indexdef FROM pg_indexes WHERE tablename = 'events' ORDER BY 1")
     added = [rec.load_events(part, False, kind="view").added for part in (log[:3], log, log[2:])]
@@ -143,7 +143,7 @@ def test_a_source_adds_only_what_is_new(rec, sql, monkeypatch, extra, bulk_rows)
 
 
 def test_a_first_large_load_derives_what_the_fold_would(rec, sql, monkeypatch):
-    monkeypatch.setattr(store_events, "_BULK_ROWS", 1)
+    monkeypatch.setattr(store_events, "BULK_ROWS", 1)
     rec.rate("a", "x", 2, at=1e9)
     rec.put_item("y", title="Listed today")
     rows = [("a", "x", "view", 1.1e9), ("a", "y", "cart", 1.2e9), (None, "z", "purchase", 1.3e9)]
@@ -189,7 +189,7 @@ def test_the_command_loads_and_builds(rec, cfdb_url, saved):
 
 
 def test_the_log_of_a_new_period_is_appended(rec, sql, monkeypatch):
-    monkeypatch.setattr(store_events, "_BULK_ROWS", 1)
+    monkeypatch.setattr(store_events, "BULK_ROWS", 1)
     rec.track("a", "x")
     rec.merge_items("y", "z")
     log = pd.DataFrame({"user": "b", "item": ["y", "x"], "kind": "view", "at": AT})

@@ -162,7 +162,7 @@ def test_results_are_exact_after_any_write_with_upkeep_and_without(rec, show, sq
 
 
 def test_a_first_large_load_of_events_is_attributed(rec, show, sql, monkeypatch):
-    monkeypatch.setattr("cfdb.files.store_events._BULK_ROWS", 1)
+    monkeypatch.setattr("cfdb.files.store_events.BULK_ROWS", 1)
     show(("a", "ada", ["tent"], 0))
     sql("SELECT cfdb._tally()")
     order = {"user_id": ["ada"], "item_id": "tent", "kind": "purchase", "happened_at": hour(1)}
