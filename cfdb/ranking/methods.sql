@@ -7,12 +7,6 @@ RETURNS TABLE (item_id text, via text, value float8) LANGUAGE sql STABLE AS $$
     @between@ UNION ALL @end@
 $$;
 
--- A constant `only_source` spares the call setting up the others.
-CREATE OR REPLACE FUNCTION cfdb._vote_totals(r cfdb._request, only_source text)
-RETURNS TABLE (item_id text, votes float8) LANGUAGE sql STABLE AS $$
-    SELECT item_id, sum(value) * r.lone_weight FROM cfdb._votes(r, only_source) GROUP BY item_id
-$$;
-
 -- Readies the request for its method.
 CREATE OR REPLACE FUNCTION cfdb._for_relevance(r cfdb._request) RETURNS cfdb._request
 LANGUAGE plpgsql STABLE AS $$

@@ -16,18 +16,6 @@ $$;
 CREATE OR REPLACE FUNCTION cfdb._has_filler(r cfdb._request) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$ SELECT r.list NOT IN ('again', 'similar') $$;
 
--- Usually the first few personal rows pass the filters, and nothing else need be looked up.
-CREATE OR REPLACE FUNCTION cfdb._first_personal(
-    r cfdb._request, o cfdb._options, size integer, only_source text
-) RETURNS TABLE (item_id text, score float8, source text) LANGUAGE sql STABLE AS $$
-    SELECT item_id, score, r.method
-    FROM (SELECT item_id, cfdb._rounded(votes) AS score FROM cfdb._vote_totals(r, only_source)
-          WHERE CASE WHEN votes > 0 THEN item_id NOT IN (SELECT unnest(o.exclude)) END
-          ORDER BY score DESC, item_id LIMIT CASE WHEN NOT cfdb._has_filters(o) THEN size + 20 END) top
-    WHERE score > 0 AND EXISTS (SELECT FROM cfdb._is_offered(top.item_id, o) OFFSET 0)
-    ORDER BY score DESC, item_id LIMIT size
-$$;
-
 -- The first `size` of these entries that pass the filters.
 CREATE OR REPLACE FUNCTION cfdb._first_offered(entries cfdb._ranked[], o cfdb._options, size integer)
 RETURNS cfdb._ranked[] LANGUAGE plpgsql STABLE AS $$
@@ -66,11 +54,18 @@ RETURNS cfdb._ranked[] LANGUAGE plpgsql STABLE @by_index@ AS $$
 DECLARE
     best cfdb._ranked[];
 BEGIN
-    -- One statement for each method, so that each has its own cached plan.
+    -- Usually the first few personal rows pass the filters, and nothing else need be looked up. Each method
+    -- has a statement of its own, which sums its votes with no step in between.
     CASE (CASE WHEN r.warm AND o.among IS NULL AND cfdb._has_filler(r) THEN r.method END)
     @each source in method_sources@
     WHEN '@source.name@' THEN
-        best := ARRAY(SELECT (item_id, score, source)::cfdb._ranked FROM cfdb._first_personal(r, o, size, '@source.name@'));
+        best := ARRAY(
+            SELECT (item_id, score, r.method)::cfdb._ranked
+            FROM (SELECT item_id COLLATE "C", cfdb._rounded(sum(value)) AS score FROM cfdb._@source.name@_votes(r) vote (item_id, via, value)
+                  GROUP BY 1 HAVING CASE WHEN sum(value) > 0 THEN item_id COLLATE "C" NOT IN (SELECT unnest(o.exclude)) END
+                  ORDER BY score DESC, 1 LIMIT CASE WHEN NOT cfdb._has_filters(o) THEN size + 20 END) top
+            WHERE score > 0 AND EXISTS (SELECT FROM cfdb._is_offered(top.item_id, o) OFFSET 0)
+            ORDER BY score DESC, item_id LIMIT size);
     @end@
     ELSE
     END CASE;
@@ -81,7 +76,7 @@ BEGIN
     o := cfdb._with_passing(o);
     RETURN ARRAY(
         WITH voted AS MATERIALIZED (
-            SELECT * FROM cfdb._vote_totals(r, r.lone_source)
+            SELECT item_id, sum(value) * r.lone_weight AS votes FROM cfdb._votes(r, r.lone_source) GROUP BY item_id
         ), candidates AS (
             SELECT item_id, sum(votes) AS votes
             FROM (SELECT item_id, votes FROM voted
