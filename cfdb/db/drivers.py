@@ -57,6 +57,7 @@ def new_engine(arguments: Mapping[str, Any], is_async: bool) -> "Engine":
         "postgresql+psycopg_async://" if is_async else "postgresql+psycopg://",
         connect_args={**arguments, "prepare_threshold": None},
         pool_size=32,
+        pool_reset_on_return=None,  # Pooled gives back only what is outside any transaction.
         use_native_hstore=False,
     )
 

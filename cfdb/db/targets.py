@@ -142,15 +142,17 @@ class Pooled:
             link = _mapped(link, self._given or self.engine)
             if link.connection.pgconn.transaction_status != TransactionStatus.IDLE:
                 _keep_settings(link)
-            was_autocommit = link.connection.autocommit
-            link.set_autocommit(True)
+            is_ours, was_autocommit = self.engine is not self._given, link.connection.autocommit
+            if not was_autocommit:
+                link.set_autocommit(True)
             try:
-                link.may_prepare = self.engine is not self._given and _is_direct(link, pooled)
+                link.may_prepare = is_ours and _is_direct(link, pooled)
                 with link.standard_text():
                     yield link
             finally:
                 if link.outside_transaction:
-                    link.set_autocommit(was_autocommit)
+                    if not (is_ours or was_autocommit):
+                        link.set_autocommit(False)
                     give_back = pooled.close
         finally:
             self._runtime.run(give_back)
