@@ -100,3 +100,20 @@ def test_single_ratings_keep_every_list_exact_and_rewrite_few(rec, sql, measure,
             assert rec.check().problems == []
     assert rewritten < held / 4
     assert (smaller_searches > 5) == (measure != "pearson")
+
+
+@pytest.mark.parametrize("measure", ["cosine", "jaccard"])
+def test_the_bound_after_a_rating_is_reached_by_a_pair_that_was_at_the_floor(rec, sql, measure):
+    rec.configure(similarity=measure, shrinkage=2, store_user_lists=False)
+    rec.rate_many([("a", "x", 5), ("a", "y", 2), ("a", "z", 4)])
+    rec.rate_many([("b", "x", 4), ("b", "y", 1), ("b", "new", 5), ("b", "other", 3)])
+    [before] = rec.similar_users("a")
+    rec.rate("a", "new", 3)
+    [after] = rec.similar_users("a")
+    # With no lists stored, nothing but the bound can make b a candidate.
+    floors = "UPDATE cfdb._user_totals SET floor = CASE user_id WHEN 'a' THEN %s ELSE 1 END"
+    sql(floors, [before.similarity])
+    among = """SELECT 'b' = ANY (among) IS TRUE FROM cfdb.settings, cfdb._candidates_after_rating(
+                   'a', '{x,y,z,new}', '{5,2,4,3}', 'new', %s, settings)"""
+    assert sql(among, [after.similarity]) == [(True,)]
+    assert sql(among, [after.similarity + 1e-4]) == [(False,)]
