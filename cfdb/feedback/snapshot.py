@@ -72,7 +72,7 @@ class Snapshot:
 
     def without_caches(self) -> "Snapshot":
         """The matrices that earlier steps made take twice the memory of the ratings."""
-        return replace(self, everyone=replace(self.everyone))
+        return replace(self, everyone=self.everyone.without_caches())
 
     def ids(self, side: str) -> pa.Array:
         return self.user_ids if side == "user" else self.item_ids
@@ -110,6 +110,8 @@ def read_snapshot(link: Link) -> Snapshot:
     )
     item_ids = encoded.dictionary.take(order).cast(pa.large_string())
     users = pa.array(user_ids, pa.large_string())
+    del encoded
+    pa.default_memory_pool().release_unused()  # NumPy cannot reuse what Arrow has freed.
     return Snapshot(
         users,
         item_ids,

@@ -39,6 +39,10 @@ class Ratings:
             self, users=self.users[rows], items=self.items[rows], values=self.values[rows]
         )
 
+    def without_caches(self) -> Self:
+        """The same entries. The matrices that a step makes of this copy are freed with it."""
+        return replace(self)
+
     def clipped(self) -> Self:
         """With each stray value moved to the nearer end of the scale."""
         if self.implicit or np.all((self.low <= self.values) & (self.values <= self.high)):

@@ -32,8 +32,10 @@ def learn_models(
     if item_lists is not None:
         item_lists = first_in_rows(item_lists, -item_lists.data, settings["k"])
     training = Training(link, snapshot, settings, item_lists, use_times)
+    sheep = find_gray_sheep(
+        training.ratings.without_caches()
+    )  # before the models take their memory
     stores = _train(training, progress)
-    sheep = find_gray_sheep(training.ratings)
 
     make_room(link, holding(Holds.learned))
     with stage("Storing models", progress), publishing(link, as_build=True):

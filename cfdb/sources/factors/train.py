@@ -23,7 +23,8 @@ _LONG_HISTORY = 10  # From here up `shortfall` reads the stored vector.
 
 
 def train(training: Training, report: Callable[[float], None]) -> Store:
-    snapshot, settings, ratings = training.snapshot, training.settings, training.ratings
+    snapshot, settings = training.snapshot, training.settings
+    ratings = training.ratings.without_caches()
     learn = partial(
         learn_rating_model,
         damping=settings["damping"],
