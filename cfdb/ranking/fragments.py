@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from cfdb.sources.registry import SOURCES, VALUES, Source, Value
 
 _LINKED = [value for source in SOURCES if source.has_links for value in source.votes]
-# Each value has this many numbers in the request's `weights`; see _with_weights.
+# Each value has this many numbers in the request's `weights`; see _weights_for.
 _NUMBERS = 5
 
 
